@@ -1,0 +1,23 @@
+pub type StoreResult<T> = Result<T, StoreError>;
+
+/// Why a call to Redis or MySQL failed. Messages never hold a password.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StoreError {
+    /// The call may or may not have run.
+    #[error("Redis: {0}")]
+    Redis(String),
+    #[error("MySQL: {0}")]
+    Mysql(String),
+    /// MySQL gave up a statement over a lock. The transaction can be done again.
+    #[error("MySQL: {0}")]
+    Contention(String),
+    /// A partition waits for a recovery. The script changed nothing.
+    #[error("the cache is closed until a consumer has recovered it")]
+    Closed,
+    /// The backlog, or Redis's memory, is at its limit.
+    #[error("the backlog is full")]
+    Full,
+    /// Trying again cannot help: an operator must change something.
+    #[error("{0}")]
+    Setup(String),
+}

@@ -1,0 +1,96 @@
+//! An HTTP/1.1 listener with limits. `axum::serve` has no timeouts and leaves Nagle's algorithm on.
+
+mod guarded_stream;
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use self::guarded_stream::{GuardedStream, Progress};
+use crate::Retry;
+
+/// Longer than load balancers keep an idle connection, so that they are the ones to close it.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(620);
+const MAX_HEAD_BYTES: usize = 64 * 1024;
+const ACCEPT_QUEUE: u32 = 4096;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub max_connections: usize,
+    pub header_timeout: Duration,
+    /// How long requests under way may take once the shutdown has begun.
+    pub shutdown_grace: Duration,
+}
+
+pub fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(ACCEPT_QUEUE)
+}
+
+/// Serves until `shutdown`, and then finishes the requests under way.
+pub async fn serve(listener: TcpListener, router: Router, limits: Limits, shutdown: CancellationToken) {
+    let places = Arc::new(Semaphore::new(limits.max_connections));
+    let graceful = GracefulShutdown::new();
+    let mut retry = Retry::new(Duration::from_millis(10), Duration::from_secs(1));
+    while let Some(accepted) = shutdown.run_until_cancelled(listener.accept()).await {
+        let stream = match accepted {
+            Ok((stream, _)) => stream,
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                retry.wait().await;
+                continue;
+            }
+        };
+        retry.reset();
+        let Ok(place) = places.clone().try_acquire_owned() else {
+            guarded_stream::turn_away(stream, limits.max_connections);
+            continue;
+        };
+        let connection = serve_connection(stream, router.clone(), limits, graceful.watcher());
+        tokio::spawn(async move {
+            connection.await;
+            drop(place);
+        });
+    }
+    drop(listener);
+    if tokio::time::timeout(limits.shutdown_grace, graceful.shutdown()).await.is_err() {
+        tracing::warn!("stopping with requests still under way");
+    }
+}
+
+async fn serve_connection(stream: TcpStream, router: Router, limits: Limits, watcher: Watcher) {
+    let _ = stream.set_nodelay(true);
+    let progress = Arc::new(Progress::default());
+    let stream = GuardedStream::new(stream, progress.clone(), limits.header_timeout);
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(move |request| {
+        progress.request_began();
+        let (response, progress) = (router.call(request), progress.clone());
+        async move {
+            let Ok(response) = response.await;
+            progress.request_ended(response.status().is_success());
+            Ok::<_, Infallible>(response)
+        }
+    });
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE_TIMEOUT)
+        .max_buf_size(MAX_HEAD_BYTES)
+        .serve_connection(TokioIo::new(stream), service);
+    if let Err(error) = watcher.watch(connection).await {
+        tracing::debug!(%error, "connection ended");
+    }
+}

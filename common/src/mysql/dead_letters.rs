@@ -1,0 +1,61 @@
+//! Entries that could not be committed. They are kept, never dropped.
+
+use super::Session;
+use super::session::column;
+use crate::entry::Entry;
+use crate::{Partition, Stamp, StoreResult};
+
+const MAX_REASON_CHARACTERS: usize = 500;
+/// Our entries are under 1 KB. One that something else wrote must not exceed MySQL's packet size.
+const MAX_PAYLOAD_BYTES: usize = 65_536;
+
+#[derive(Debug)]
+pub struct DeadLetter {
+    pub partition: Partition,
+    pub entry_id: String,
+    pub reason: String,
+    pub payload: Vec<u8>,
+    pub found_at: Stamp,
+}
+
+impl Session {
+    /// Safe to repeat when a batch is delivered again.
+    pub async fn add_dead_letter(
+        &mut self,
+        partition: Partition,
+        entry: &Entry,
+        reason: &str,
+    ) -> StoreResult<()> {
+        let statement = "INSERT INTO likestream_dead_letters (partition_id, entry_id, reason, payload, found_at) \
+             VALUES (?, ?, ?, ?, UTC_TIMESTAMP(6)) ON DUPLICATE KEY UPDATE entry_id = entry_id";
+        let query = sqlx::query(statement)
+            .bind(partition.0)
+            .bind(entry.id.to_string())
+            .bind(reason.chars().take(MAX_REASON_CHARACTERS).collect::<String>())
+            .bind(&entry.payload[..entry.payload.len().min(MAX_PAYLOAD_BYTES)]);
+        self.execute(query).await
+    }
+
+    pub async fn count_dead_letters(&mut self) -> StoreResult<i64> {
+        self.value(sqlx::query("SELECT COUNT(*) FROM likestream_dead_letters")).await
+    }
+
+    /// The next few dead letters, in the order of partition and entry.
+    pub async fn dead_letters(&mut self, after: Option<&DeadLetter>) -> StoreResult<Vec<DeadLetter>> {
+        let statement = "SELECT partition_id, entry_id, reason, payload, \
+             TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', found_at) FROM likestream_dead_letters \
+             WHERE partition_id > ? OR (partition_id = ? AND entry_id > ?) ORDER BY partition_id, entry_id LIMIT 200";
+        let (partition, entry_id) = after.map_or((0, ""), |letter| (letter.partition.0, &letter.entry_id));
+        let rows = self.rows(sqlx::query(statement).bind(partition).bind(partition).bind(entry_id)).await?;
+        let letter = |row| {
+            Ok(DeadLetter {
+                partition: Partition(column::<i32>(row, 0)? as u16),
+                entry_id: column(row, 1)?,
+                reason: column(row, 2)?,
+                payload: column(row, 3)?,
+                found_at: Stamp(column(row, 4)?),
+            })
+        };
+        rows.iter().map(letter).collect()
+    }
+}

@@ -1,0 +1,22 @@
+//! The MySQL half of the store. Every statement runs on MySQL 8.4 and on MariaDB 10.11.
+
+mod among;
+mod commit;
+mod dead_letters;
+mod lists;
+mod lookups;
+mod partitions;
+mod pool;
+mod recount;
+mod schema;
+mod session;
+mod sql;
+
+pub use among::Among;
+pub use commit::{FinalState, RowsWritten};
+pub use dead_letters::DeadLetter;
+pub use partitions::{PartitionRow, Wanted};
+pub use pool::{Mysql, Usage};
+pub use recount::{CountCheck, WrongCount};
+pub use schema::{Identity, Migrated};
+pub use session::{NamedLock, Session};

@@ -1,0 +1,53 @@
+//! Pieces of SQL that several statements share. No user's text is ever put into a statement.
+//!
+//! Many rows go to MySQL as one JSON array, joined with `JSON_TABLE … STRAIGHT_JOIN`. That is one
+//! prepared statement for any number of rows, and it stays on the index, where a long `IN` list of
+//! tuples turns into a table scan.
+
+use serde::Serialize;
+
+use super::session::Query;
+use crate::Link;
+
+/// Keeps a statement far below the smallest common `max_allowed_packet`, even with the longest ids.
+pub(super) const ROWS_PER_STATEMENT: usize = 2500;
+
+const TEXT: &str = "CHARACTER SET utf8mb4 COLLATE utf8mb4_bin";
+
+pub(super) fn query(statement: impl Into<String>) -> Query<'static> {
+    sqlx::query(sqlx::AssertSqlSafe(statement.into()))
+}
+
+pub(super) fn json<T: Serialize>(rows: impl IntoIterator<Item = T>) -> String {
+    serde_json::to_string(&rows.into_iter().collect::<Vec<T>>()).expect("rows are plain data")
+}
+
+/// The table `j`, from rows of `[relation, first, second, number]`. `n` counts them from 1.
+pub(super) fn json_table(first: &str, second: &str) -> String {
+    format!(
+        "JSON_TABLE(?, '$[*]' COLUMNS (n FOR ORDINALITY, relation VARCHAR(32) {TEXT} PATH '$[0]', \
+         {first} VARCHAR(255) {TEXT} PATH '$[1]', {second} VARCHAR(255) {TEXT} PATH '$[2]', \
+         number BIGINT PATH '$[3]')) j"
+    )
+}
+
+pub(super) const SAME_PAIR: &str = "e.relation = j.relation AND e.actor = j.actor AND e.target = j.target";
+pub(super) const SAME_NODE: &str = "c.relation = j.relation AND c.role = j.role AND c.id = j.id";
+
+/// The stamp of the edge `e`. It does not depend on the session's time zone.
+pub(super) const STAMP: &str = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', e.created_at)";
+
+/// Edges `e` that come after a position in a list. Spelled out, because a row comparison
+/// does not narrow the index range. Bind it with [`bind_position`].
+pub(super) fn after_position(peer: &str) -> String {
+    format!("(e.created_at < ? OR (e.created_at = ? AND e.{peer} < ?))")
+}
+
+/// With no position, binds one above every edge.
+pub(super) fn bind_position<'q>(query: Query<'q>, position: Option<&Link>) -> Query<'q> {
+    let (time, peer) = match position {
+        Some(Link(stamp, peer)) => (stamp.to_sql(), peer.as_str()),
+        None => ("9999-12-31 00:00:00".into(), ""),
+    };
+    query.bind(&time).bind(&time).bind(peer)
+}

@@ -1,0 +1,56 @@
+//! Reading the cache as it is, for `verify`.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::keys::NodeName;
+use super::script::{Script, script};
+use super::{Redis, Ticket};
+use crate::{Generation, Id, Link, Node, StoreResult};
+
+static INSPECT: Script = script!("inspect", "sets");
+static UNCHANGED_SINCE: Script = script!("unchanged_since");
+
+#[derive(Debug, Deserialize)]
+pub struct CachedNode {
+    /// All its changes are in MySQL. If not, the other fields are empty.
+    pub is_settled: bool,
+    pub count: Option<String>,
+    /// Every link above this must be a member.
+    pub floor: Option<Link>,
+    /// Scores and peers. A positive score is the stamp of a link.
+    pub members: Vec<(i64, Id)>,
+}
+
+impl Redis {
+    /// One step of a scan over the cached nodes. The scan starts and ends with cursor 0.
+    /// A node comes once for its counter, and once, with `true`, for its set.
+    pub async fn scan_nodes(
+        &self,
+        generation: Generation,
+        cursor: u64,
+    ) -> StoreResult<(u64, Vec<(Node, bool)>)> {
+        let mut scan = redis::cmd("SCAN");
+        scan.arg(cursor).arg("MATCH").arg(self.keys.node_pattern(generation)).arg("COUNT").arg(1000);
+        let (cursor, keys): (u64, Vec<String>) = self.connection.query(&scan).await?;
+        Ok((cursor, keys.iter().filter_map(|key| self.keys.parse_node(key, generation)).collect()))
+    }
+
+    pub async fn inspect(&self, nodes: &[Node], with_sets: bool) -> StoreResult<(Ticket, Vec<CachedNode>)> {
+        self.call(&INSPECT, json!({ "nodes": self.names(nodes), "with_sets": with_sets })).await
+    }
+
+    pub async fn unchanged_since(&self, ticket: Ticket, nodes: &[Node]) -> StoreResult<Vec<bool>> {
+        #[derive(Serialize)]
+        struct Input {
+            #[serde(flatten)]
+            ticket: Ticket,
+            nodes: Vec<NodeName>,
+        }
+        self.call(&UNCHANGED_SINCE, Input { ticket, nodes: self.names(nodes) }).await
+    }
+
+    fn names(&self, nodes: &[Node]) -> Vec<NodeName> {
+        nodes.iter().map(|node| self.keys.node(node)).collect()
+    }
+}

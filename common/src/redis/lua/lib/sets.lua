@@ -1,0 +1,62 @@
+-- A node's sorted set of peers. A score is +stamp (linked), -stamp (unlinked) or ABSENT.
+-- The one member with score 0 is the floor: every link above it is in the set. It is COMPLETE, or
+-- COMPLETE followed by "<stamp>:<peer>". No id can look like it, because ids hold no control character.
+
+local ABSENT = -1
+local COMPLETE = '\1'
+
+-- Lua's own < follows the server's locale.
+local function sorts_after(left, right)
+  for index = 1, math.min(#left, #right) do
+    local difference = left:byte(index) - right:byte(index)
+    if difference ~= 0 then return difference > 0 end
+  end
+  return #left > #right
+end
+
+-- Gives stamp and peer; stamp 0 for a complete set, nil for a set with no floor.
+local function read_floor(set)
+  local marker = redis.call('ZRANGE', set, 0, 0, 'BYSCORE')[1]
+  if not marker then return nil end
+  if marker == COMPLETE then return 0, '' end
+  local stamp, peer = string.match(marker, '^.(%d+):(.*)$')
+  return tonumber(stamp), peer
+end
+
+-- Adds before it removes: a set that is emptied loses its TTL.
+local function write_floor(set, stamp, peer)
+  local marker = stamp == 0 and COMPLETE or COMPLETE .. text(stamp) .. ':' .. peer
+  local old = redis.call('ZRANGE', set, 0, 0, 'BYSCORE')[1]
+  if old == marker then return end
+  redis.call('ZADD', set, 0, marker)
+  if old then redis.call('ZREM', set, old) end
+end
+
+-- Brings a set down to the cap, not counting absent markers and the floor. Changes at or above the
+-- horizon stay whatever the size, because a load under way may have missed them.
+local function trim(set, horizon)
+  local excess = redis.call('ZCARD', set) - redis.call('ZCOUNT', set, ABSENT, 0) - input.cap
+  if excess <= 0 then return end
+  excess = excess - redis.call('ZREMRANGEBYSCORE', set, '(' .. text(-horizon), '(' .. ABSENT)
+  excess = math.min(excess, redis.call('ZCOUNT', set, '(0', '(' .. text(horizon)))
+  if excess <= 0 then return end
+
+  local first = redis.call('ZCOUNT', set, '-inf', 0)
+  local last = first + excess - 1
+  local newest = redis.call('ZRANGE', set, last, last, 'WITHSCORES')
+  redis.call('ZREMRANGEBYRANK', set, first, last)
+  local peer, stamp = newest[1], tonumber(newest[2])
+  local floor_stamp, floor_peer = read_floor(set)
+  if floor_stamp and (stamp > floor_stamp or (stamp == floor_stamp and sorts_after(peer, floor_peer))) then
+    write_floor(set, stamp, peer)
+  end
+end
+
+-- Renews the TTL of a key in use, at most once a second, since each renewal is persisted and
+-- replicated. A pinned key has no TTL and gets none.
+local function touch(key)
+  local left_ms = redis.call('PTTL', key)
+  if left_ms >= 0 and left_ms < input.ttl_ms - math.min(1000, input.ttl_ms / 10) then
+    redis.call('PEXPIRE', key, text(input.ttl_ms))
+  end
+end

@@ -1,0 +1,20 @@
+-- Opens the paused partitions in a new generation. Their entries must all be in MySQL.
+--   input  {token, generation, clock (the least that is safe), checkpoints}
+
+local partitions, time = {}, now()
+for number = 0, #scope.bases - 1 do partitions[number + 1] = paused_partition(number) end
+
+local clock = math.max(time, input.clock)
+local watermark = text(clock + 1)
+for index, partition in ipairs(partitions) do
+  local checkpoint = text(input.checkpoints[index])
+  -- A new stream, because an old one refuses every id below the greatest that it ever held.
+  redis.call('UNLINK', partition.events)
+  redis.call('XGROUP', 'CREATE', partition.events, GROUP, '0', 'MKSTREAM')
+  redis.call('HSET', partition.meta, 'state', 'open', 'generation', text(input.generation),
+    'clock', text(clock), 'last', checkpoint, 'checkpoint', checkpoint, 'urgent', 0,
+    'watermark', watermark, 'horizon', watermark, 'next_horizon', watermark, 'next_horizon_at', text(time),
+    'backlog', 0, 'backlog_bytes', 0)
+  redis.call('HDEL', partition.meta, 'token', 'cause', 'error')
+end
+return cmsgpack.pack(true)

@@ -1,0 +1,89 @@
+use serde::Serialize;
+
+use super::Redis;
+use super::keys::NodeName;
+use super::loads::{Load, LoadInput, Ticket};
+use super::script::{CacheInput, Script, script};
+use crate::settings::CacheSettings;
+use crate::{Id, Node, Partition, Stamp, StoreResult};
+
+static READ: Script = script!("read", "sets", "nodes");
+
+/// Counts of some nodes, and whether some nodes are linked to some peers.
+#[derive(Debug, Default)]
+pub struct Question {
+    pub counts: Vec<Node>,
+    pub pairs: Vec<(Node, Vec<Id>)>,
+}
+
+impl Question {
+    pub fn size(&self) -> usize {
+        self.counts.len() + self.pairs.iter().map(|(_, peers)| peers.len()).sum::<usize>()
+    }
+}
+
+/// Values in the order of the question. They hold only if nothing is `unknown`.
+#[derive(Debug)]
+pub struct Answer {
+    pub counts: Vec<i64>,
+    pub links: Vec<Vec<Option<Stamp>>>,
+    pub unknown: Question,
+}
+
+type RequestInput<'a> = (Vec<LoadInput<'a>>, Vec<NodeName>, Vec<(Partition, String, &'a [Id])>);
+type RequestReply = (Vec<i64>, Vec<usize>, Vec<Vec<i64>>);
+
+#[derive(Serialize)]
+struct Input<'a> {
+    #[serde(flatten)]
+    cache: CacheInput,
+    requests: Vec<RequestInput<'a>>,
+}
+
+impl Redis {
+    /// Answers several questions in one call, each with the rows that were loaded for it.
+    pub async fn read(
+        &self,
+        requests: &[(&Question, &[Load])],
+        cache: CacheSettings,
+    ) -> StoreResult<(Ticket, Vec<Answer>)> {
+        let inputs = requests.iter().map(|(question, loads)| self.question_input(question, loads)).collect();
+        let (ticket, replies): (Ticket, Vec<RequestReply>) =
+            self.call(&READ, Input { cache: cache.into(), requests: inputs }).await?;
+        Ok((
+            ticket,
+            requests.iter().zip(replies).map(|((question, _), reply)| answer(question, reply)).collect(),
+        ))
+    }
+
+    fn question_input<'a>(&self, question: &'a Question, loads: &'a [Load]) -> RequestInput<'a> {
+        let pairs = question.pairs.iter().map(|(node, peers)| {
+            let NodeName(partition, name) = self.keys.node(node);
+            (partition, name, peers.as_slice())
+        });
+        (
+            loads.iter().map(|load| load.input(&self.keys)).collect(),
+            question.counts.iter().map(|node| self.keys.node(node)).collect(),
+            pairs.collect(),
+        )
+    }
+}
+
+fn answer(question: &Question, (counts, unknown_counts, scores): RequestReply) -> Answer {
+    let unknown_pairs = question.pairs.iter().zip(&scores).filter_map(|((node, peers), scores)| {
+        let unknown: Vec<Id> = peers
+            .iter()
+            .zip(scores)
+            .filter(|(_, score)| **score == 0)
+            .map(|(peer, _)| peer.clone())
+            .collect();
+        (!unknown.is_empty()).then(|| (node.clone(), unknown))
+    });
+    let unknown = Question {
+        counts: unknown_counts.iter().filter_map(|&index| question.counts.get(index).cloned()).collect(),
+        pairs: unknown_pairs.collect(),
+    };
+    let links =
+        scores.into_iter().map(|scores| scores.into_iter().map(Stamp::from_score).collect()).collect();
+    Answer { counts, links, unknown }
+}

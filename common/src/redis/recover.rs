@@ -1,0 +1,110 @@
+//! Redis's part of a recovery.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::Redis;
+use super::script::{Script, script};
+use crate::entry::{Entry, EntryId};
+use crate::{Generation, Partition, Stamp, StoreResult};
+
+static PAUSE: Script = script!("pause");
+static LEFTOVERS: Script = script!("leftovers", "streams", "token");
+static REOPEN: Script = script!("reopen", "token");
+
+/// Why the cache must be discarded. Ordered by how much an operator needs to hear of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    FirstStart,
+    Requested,
+    RedisRestarted,
+    RedisEmptied,
+    RedisOutdated,
+    StreamAltered,
+    MysqlWentBack,
+    /// A cause that a newer release wrote.
+    #[serde(other)]
+    Unknown,
+}
+
+impl Cause {
+    pub const ALL: [Self; 7] = [
+        Self::FirstStart,
+        Self::Requested,
+        Self::RedisRestarted,
+        Self::RedisEmptied,
+        Self::RedisOutdated,
+        Self::StreamAltered,
+        Self::MysqlWentBack,
+    ];
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::FirstStart => "first_start",
+            Self::Requested => "requested",
+            Self::RedisRestarted => "redis_restarted",
+            Self::RedisEmptied => "redis_emptied",
+            Self::RedisOutdated => "redis_outdated",
+            Self::StreamAltered => "stream_altered",
+            Self::MysqlWentBack => "mysql_went_back",
+            Self::Unknown => "unknown",
+        }
+    }
+
+    /// Which acknowledged writes may be gone, if any.
+    pub fn possible_loss(self) -> Option<&'static str> {
+        match self {
+            Self::FirstStart | Self::Requested => None,
+            Self::RedisRestarted => {
+                Some("Redis restarted or failed over, and kept only what it had saved or replicated")
+            }
+            Self::RedisEmptied => Some("Redis was emptied, with whatever was not yet in MySQL"),
+            Self::RedisOutdated => {
+                Some("Redis is older than the last recovery; its entries go to the dead letters")
+            }
+            Self::StreamAltered => Some("something other than likestream removed or added stream entries"),
+            Self::MysqlWentBack => Some("MySQL went back in time, without what was committed since"),
+            Self::Unknown => Some("a newer release began this recovery"),
+        }
+    }
+}
+
+impl Redis {
+    pub async fn pause(&self, token: &str, cause: Cause) -> StoreResult<()> {
+        self.call::<bool>(&PAUSE, json!({ "token": token, "cause": cause })).await.map(drop)
+    }
+
+    /// Stops a deposed server from serving. It spares partitions that were reopened meanwhile.
+    pub async fn pause_if_below(&self, generation: Generation) -> StoreResult<()> {
+        let input = json!({ "token": "", "cause": Cause::RedisOutdated, "only_below": generation });
+        self.call::<bool>(&PAUSE, input).await.map(drop)
+    }
+
+    pub async fn leftovers(
+        &self,
+        partition: Partition,
+        token: &str,
+        after: Option<EntryId>,
+        count: usize,
+    ) -> StoreResult<Vec<Entry>> {
+        let from = after.map_or("-".into(), |id| format!("({id}"));
+        self.entries(
+            &LEFTOVERS,
+            &json!({ "partition": partition, "token": token, "from": from, "count": count }),
+        )
+        .await
+    }
+
+    pub async fn reopen(
+        &self,
+        token: &str,
+        generation: Generation,
+        clock: Stamp,
+        checkpoints: &[Stamp],
+    ) -> StoreResult<()> {
+        let input =
+            json!({ "token": token, "generation": generation, "clock": clock, "checkpoints": checkpoints });
+        self.call::<bool>(&REOPEN, input).await.map(drop)
+    }
+}

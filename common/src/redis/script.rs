@@ -1,0 +1,105 @@
+//! How a script is put together and called.
+
+use std::sync::OnceLock;
+
+use redis::{Cmd, FromRedisValue};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Redis;
+use super::keys::Keys;
+use crate::settings::CacheSettings;
+use crate::{StoreError, StoreResult};
+
+pub(super) struct Script {
+    source: &'static str,
+    hash: OnceLock<String>,
+}
+
+impl Script {
+    pub const fn new(source: &'static str) -> Self {
+        Self { source, hash: OnceLock::new() }
+    }
+
+    fn hash(&self) -> &str {
+        self.hash.get_or_init(|| redis::Script::new(self.source).get_hash().into())
+    }
+}
+
+/// Joins a script's file with the helper files that it uses.
+///
+/// The first line matters. Without one, Redis stops checking memory after a script's first write.
+/// With one, a full Redis refuses the script whole, unless it is `allow-oom`. Only the write script
+/// is not: the others free memory or add only what can be evicted.
+macro_rules! script {
+    ($file:literal $(, $helper:literal)*) => {
+        $crate::redis::script::script!(first_line: "#!lua flags=allow-oom", $file $(, $helper)*)
+    };
+    (first_line: $first_line:literal, $file:literal $(, $helper:literal)*) => {
+        $crate::redis::script::Script::new(concat!(
+            $first_line, "\n",
+            include_str!("lua/lib/partitions.lua"),
+            $(include_str!(concat!("lua/lib/", $helper, ".lua")),)*
+            include_str!(concat!("lua/", $file, ".lua")),
+        ))
+    };
+}
+pub(super) use script;
+
+/// The cache's settings as scripts read them.
+#[derive(Serialize)]
+pub(super) struct CacheInput {
+    cap: u32,
+    ttl_ms: u64,
+}
+
+impl From<CacheSettings> for CacheInput {
+    fn from(settings: CacheSettings) -> Self {
+        Self { cap: settings.set_cap, ttl_ms: settings.cache_ttl.as_millis() as u64 }
+    }
+}
+
+pub(super) fn scope(database: &str, keys: &Keys) -> Vec<u8> {
+    #[derive(Serialize)]
+    struct Scope<'a> {
+        database: &'a str,
+        bases: &'a [String],
+    }
+    pack(&Scope { database, bases: &keys.bases })
+}
+
+fn pack(input: &impl Serialize) -> Vec<u8> {
+    rmp_serde::to_vec_named(input).expect("script inputs are plain data")
+}
+
+pub(super) fn unpack<T: DeserializeOwned>(reply: &[u8]) -> StoreResult<T> {
+    rmp_serde::from_slice(reply).map_err(|error| StoreError::Redis(format!("unexpected reply: {error}")))
+}
+
+impl Redis {
+    /// Calls a script that answers in MessagePack.
+    pub(super) async fn call<T: DeserializeOwned>(
+        &self,
+        script: &Script,
+        input: impl Serialize,
+    ) -> StoreResult<T> {
+        let command = self.command(script, &input);
+        unpack(&self.run::<Vec<u8>>(script, &command).await?)
+    }
+
+    pub(super) fn command(&self, script: &Script, input: &impl Serialize) -> Cmd {
+        let mut command = redis::cmd("EVALSHA");
+        command.arg(script.hash()).arg(0).arg(&self.scope).arg(pack(input));
+        command
+    }
+
+    pub(super) async fn run<T: FromRedisValue>(&self, script: &Script, command: &Cmd) -> StoreResult<T> {
+        let mut reply = self.connection.send(command).await;
+        // NOSCRIPT proves that nothing ran, so even a write may be sent again.
+        if reply.as_ref().is_err_and(|error| error.code() == Some("NOSCRIPT")) {
+            self.connection.query::<String>(redis::cmd("SCRIPT").arg("LOAD").arg(script.source)).await?;
+            reply = self.connection.send(command).await;
+        }
+        self.connection.judge(reply)
+    }
+}

@@ -1,0 +1,120 @@
+//! Settings that several commands share. A field is the one declaration of its flag, variable,
+//! file key, help and default.
+
+use std::fmt;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::time::Duration;
+
+use clap::{Args, value_parser};
+use url::Url;
+
+use crate::{StoreError, StoreResult};
+
+/// Text that must not be printed. Parsing cannot fail, because clap would echo the value.
+#[derive(Clone)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+
+    pub(crate) fn to_url(&self, variable: &str, example: &str) -> StoreResult<Url> {
+        let refuse = |cause: &dyn fmt::Display| {
+            StoreError::Setup(format!(
+                "{variable} is not a URL like {example} ({cause}); percent-encode any of / ? # in a password"
+            ))
+        };
+        let url = Url::parse(self.0.trim()).map_err(|error| refuse(&error))?;
+        // Part of the password would pass for the host or the path, and be shown in messages.
+        if url[url::Position::BeforePath..].contains('@') {
+            return Err(refuse(&"it has an @ after the host"));
+        }
+        Ok(url)
+    }
+}
+
+impl From<String> for Secret {
+    fn from(text: String) -> Self {
+        Self(text)
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("<secret>")
+    }
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Servers")]
+pub struct ServerSettings {
+    /// Redis, as redis://[[user]:password@]host[:port][/number]
+    #[arg(long, env = "LIKESTREAM_REDIS_URL", hide_env_values = true, value_name = "URL")]
+    #[arg(default_value = "redis://127.0.0.1:6379")]
+    pub redis_url: Secret,
+
+    /// The application's database, as mysql://user[:password]@host[:port]/database
+    #[arg(long, env = "LIKESTREAM_MYSQL_URL", hide_env_values = true, value_name = "URL")]
+    pub mysql_url: Option<Secret>,
+
+    /// The start of every Redis key
+    #[arg(long, env = "LIKESTREAM_PREFIX", default_value = "ls", value_parser = parse_prefix)]
+    pub prefix: String,
+}
+
+#[derive(Args, Clone, Copy, Debug)]
+#[command(next_help_heading = "Cache")]
+pub struct CacheSettings {
+    /// How long an unused node stays in Redis
+    #[arg(long, env = "LIKESTREAM_CACHE_TTL", default_value = "10m", value_name = "TIME")]
+    #[arg(value_parser = parse_duration)]
+    pub cache_ttl: Duration,
+
+    /// The most peers that are cached for one node
+    #[arg(long, env = "LIKESTREAM_SET_CAP", default_value_t = 1000, value_name = "N")]
+    #[arg(value_parser = value_parser!(u32).range(1..=20_000))]
+    pub set_cap: u32,
+}
+
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    const ALLOWED: std::ops::RangeInclusive<Duration> =
+        Duration::from_millis(1)..=Duration::from_hours(365 * 24);
+    let days_are_24_hours = jiff::SpanRelativeTo::days_are_24_hours();
+    let duration = text.trim().parse::<jiff::Span>().and_then(|span| span.to_duration(days_are_24_hours));
+    duration
+        .and_then(Duration::try_from)
+        .ok()
+        .filter(|duration| ALLOWED.contains(duration))
+        .ok_or_else(|| "give a time with its unit, from 1ms to 365d, such as 250ms, 30s or 10m".into())
+}
+
+pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
+    let first = text.trim().to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+    first.ok_or_else(|| "give an address and a port, such as 127.0.0.1:8080 or [::]:8080".into())
+}
+
+/// Braces would change a key's hash tag, and glob characters the meaning of a `SCAN` pattern.
+fn parse_prefix(text: &str) -> Result<String, String> {
+    let allowed = |character: char| character.is_ascii_alphanumeric() || "_-.:".contains(character);
+    if (1..=64).contains(&text.len()) && text.chars().all(allowed) {
+        Ok(text.into())
+    } else {
+        Err("use 1 to 64 letters, digits or any of _ - . :".into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_needs_a_unit() {
+        assert_eq!(parse_duration("250ms"), Ok(Duration::from_millis(250)));
+        assert_eq!(parse_duration("2 minutes"), Ok(Duration::from_secs(120)));
+        assert_eq!(parse_duration("1d"), Ok(Duration::from_secs(86_400)));
+        for text in ["250", "0s", "-1s", "soon", "400d"] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+}

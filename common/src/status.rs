@@ -1,0 +1,127 @@
+//! The state of a deployment, in figures and in words. `likestream status` and `GET /v1/status` show it.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::redis::{PartitionState, Survey};
+use crate::{Stamp, Store, StoreResult};
+
+/// Beyond any flush interval that is likely to be meant.
+const STALLED_AFTER: Duration = Duration::from_mins(5);
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Status {
+    /// Entries that are not yet committed.
+    pub backlog: u64,
+    /// Nodes that cannot be evicted, because their changes are recent.
+    pub pinned: u64,
+    pub generation: i64,
+    /// Null while MySQL does not answer.
+    #[schema(required)]
+    pub dead_letters: Option<i64>,
+    /// What is wrong, in words. Empty when all is well.
+    #[schema(example = json!(["no consumer for 40 s; start `likestream consumer`"]))]
+    pub problems: Vec<String>,
+    pub partitions: Vec<PartitionStatus>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct PartitionStatus {
+    pub partition: u16,
+    pub stream_key: String,
+    pub state: PartitionState,
+    /// Entries that are not yet committed, pending ones included.
+    pub backlog: u64,
+    /// Entries that a consumer has read and not yet acknowledged.
+    pub pending: u64,
+    #[schema(required)]
+    pub oldest_age_ms: Option<u64>,
+    pub consumers: u64,
+    #[schema(required, format = DateTime)]
+    pub last_commit: Option<String>,
+    /// Why the last attempt to commit failed, until one succeeds.
+    #[schema(required)]
+    pub last_error: Option<String>,
+}
+
+impl Store {
+    /// Fails only if Redis does not answer.
+    pub async fn status(&self, mysql_timeout: Duration) -> StoreResult<Status> {
+        let survey = self.redis.survey().await?;
+        let mut problems = problems(&survey);
+        problems.extend(self.redis.server_info().await?.unfitness());
+        let dead_letters = match tokio::time::timeout(mysql_timeout, self.count_dead_letters()).await {
+            Ok(Ok(count)) => Some(count),
+            Ok(Err(error)) => {
+                problems.push(format!("MySQL does not answer ({error})"));
+                None
+            }
+            Err(_) => {
+                problems.push("MySQL does not answer in time".into());
+                None
+            }
+        };
+        if let Some(count @ 1..) = dead_letters {
+            problems.push(format!("dead letters: {count}; list them with `likestream dead-letters`"));
+        }
+        let partitions = survey.partitions.iter().map(|partition| PartitionStatus {
+            partition: partition.partition.0,
+            stream_key: self.redis.stream_key(partition.partition),
+            state: partition.state,
+            backlog: partition.backlog,
+            pending: partition.pending,
+            oldest_age_ms: partition.oldest.map(|oldest| survey.now.since(oldest).as_millis() as u64),
+            consumers: partition.consumers,
+            last_commit: partition.committed_at.map(Stamp::to_rfc3339),
+            last_error: partition.error.clone(),
+        });
+        Ok(Status {
+            backlog: survey.backlog(),
+            pinned: survey.pinned(),
+            generation: survey.generation().0,
+            dead_letters,
+            problems,
+            partitions: partitions.collect(),
+        })
+    }
+
+    async fn count_dead_letters(&self) -> StoreResult<i64> {
+        let mut session = self.mysql.session().await?;
+        let count = session.count_dead_letters().await?;
+        session.finish();
+        Ok(count)
+    }
+}
+
+fn problems(survey: &Survey) -> Vec<String> {
+    let partitions = &survey.partitions;
+    let mut problems = Vec::new();
+    if partitions.iter().all(|partition| partition.consumers == 0) {
+        problems.push(match partitions.iter().filter_map(|partition| partition.consumer_seen_at).max() {
+            Some(seen) => {
+                format!("no consumer for {} s; start `likestream consumer`", survey.now.since(seen).as_secs())
+            }
+            None => "no consumer has run on this Redis; start `likestream consumer`".into(),
+        });
+    }
+    let closed = partitions.iter().find_map(|partition| match partition.state {
+        PartitionState::Open => None,
+        PartitionState::Paused => Some("a recovery is under way"),
+        PartitionState::Missing => Some("Redis is new or was emptied, and waits for a consumer"),
+        PartitionState::Restarted => Some("Redis restarted or failed over, and waits for a consumer"),
+        PartitionState::Foreign => Some("the Redis prefix belongs to another database"),
+    });
+    problems.extend(closed.map(|reason| format!("requests are refused: {reason}")));
+    if let lost @ 1.. = partitions.iter().map(|partition| partition.lost).sum::<u64>() {
+        problems.push(format!("{lost} entries were removed from the streams before they were committed"));
+    }
+    if let Some(error) = partitions.iter().find_map(|partition| partition.error.as_ref()) {
+        problems.push(format!("commits fail: {error}"));
+    }
+    if let Some(age) = survey.oldest_age().filter(|age| *age > STALLED_AFTER) {
+        problems.push(format!("the oldest entry has waited {} s", age.as_secs()));
+    }
+    problems
+}

@@ -1,0 +1,84 @@
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{Id, Relation};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Actor,
+    Target,
+}
+
+impl Role {
+    pub const BOTH: [Self; 2] = [Self::Actor, Self::Target];
+
+    /// Also the name of the role's column in `likestream_edges`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Actor => "actor",
+            Self::Target => "target",
+        }
+    }
+
+    pub fn opposite(self) -> Self {
+        match self {
+            Self::Actor => Self::Target,
+            Self::Target => Self::Actor,
+        }
+    }
+}
+
+/// One actor or one target in one relation. Ordered like the key of `likestream_counts`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Node {
+    pub relation: Relation,
+    pub role: Role,
+    pub id: Id,
+}
+
+impl Node {
+    pub fn new(relation: &Relation, role: Role, id: &Id) -> Self {
+        Self { relation: relation.clone(), role, id: id.clone() }
+    }
+
+    pub fn pair_with(&self, peer: &Id) -> Pair {
+        let (actor, target) = match self.role {
+            Role::Actor => (&self.id, peer),
+            Role::Target => (peer, &self.id),
+        };
+        Pair { relation: self.relation.clone(), actor: actor.clone(), target: target.clone() }
+    }
+}
+
+impl fmt::Display for Node {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {} {:?}", self.relation, self.role.as_str(), self.id)
+    }
+}
+
+/// The place of an edge, linked or not. Ordered like the key of `likestream_edges`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Pair {
+    pub relation: Relation,
+    pub actor: Id,
+    pub target: Id,
+}
+
+impl Pair {
+    pub fn node(&self, role: Role) -> Node {
+        let id = match role {
+            Role::Actor => &self.actor,
+            Role::Target => &self.target,
+        };
+        Node::new(&self.relation, role, id)
+    }
+}
+
+/// The state that a write wants for a pair.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Change {
+    pub pair: Pair,
+    pub linked: bool,
+}

@@ -1,0 +1,105 @@
+//! The stream entry format. Entries outlive a release, so every released version stays readable.
+//!
+//! An entry's id is its stamp, as `<milliseconds>-<microseconds>`. Its one field, `e`, holds the
+//! MessagePack array `[version, relation, actor, target, linked]`.
+
+use std::fmt;
+
+use super::{Change, Id, Pair, Relation, Stamp};
+
+pub const VERSION: u64 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct EntryId {
+    milliseconds: u64,
+    sequence: u64,
+}
+
+impl EntryId {
+    pub fn parse(text: &str) -> Option<Self> {
+        let (milliseconds, sequence) = text.split_once('-')?;
+        Some(Self { milliseconds: milliseconds.parse().ok()?, sequence: sequence.parse().ok()? })
+    }
+
+    pub fn stamp(self) -> Stamp {
+        let microseconds = self.milliseconds.saturating_mul(1000).saturating_add(self.sequence.min(999));
+        Stamp(microseconds.try_into().unwrap_or(i64::MAX))
+    }
+
+    pub(crate) fn successor(self) -> Self {
+        Self { sequence: self.sequence.saturating_add(1), ..self }
+    }
+}
+
+impl fmt::Display for EntryId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}-{}", self.milliseconds, self.sequence)
+    }
+}
+
+/// An entry as the stream holds it.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub id: EntryId,
+    pub payload: Vec<u8>,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DecodeError {
+    #[error("it has format version {0}, and this build reads up to {VERSION}")]
+    Newer(u64),
+    #[error("{0}")]
+    Malformed(String),
+}
+
+pub fn encode(change: &Change) -> Vec<u8> {
+    let Pair { relation, actor, target } = &change.pair;
+    rmp_serde::to_vec(&(VERSION, relation, actor, target, change.linked)).expect("strings always encode")
+}
+
+pub fn decode(payload: &[u8]) -> Result<Change, DecodeError> {
+    match version_of(payload) {
+        Some(VERSION) => decode_version_1(payload).map_err(DecodeError::Malformed),
+        Some(version) if version > VERSION => Err(DecodeError::Newer(version)),
+        _ => Err(DecodeError::Malformed("it is not an array that starts with a format version".into())),
+    }
+}
+
+fn version_of(mut payload: &[u8]) -> Option<u64> {
+    rmp::decode::read_array_len(&mut payload).ok().filter(|&length| length > 0)?;
+    rmp::decode::read_int(&mut payload).ok()
+}
+
+fn decode_version_1(payload: &[u8]) -> Result<Change, String> {
+    let (_, relation, actor, target, linked): (u64, &str, &str, &str, bool) =
+        rmp_serde::from_slice(payload).map_err(|error| error.to_string())?;
+    let pair = Pair {
+        relation: Relation::parse(relation)?,
+        actor: Id::parse(actor).map_err(|error| format!("the actor {error}"))?,
+        target: Id::parse(target).map_err(|error| format!("the target {error}"))?,
+    };
+    Ok(Change { pair, linked })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const VERSION_1: &[u8] = b"\x95\x01\xa4like\xa3ann\xa217\xc3";
+
+    #[test]
+    fn version_1_keeps_its_bytes() {
+        let change = decode(VERSION_1).unwrap();
+        assert_eq!((change.pair.actor.as_str(), change.pair.target.as_str()), ("ann", "17"));
+        assert!(change.linked);
+        assert_eq!(encode(&change), VERSION_1);
+    }
+
+    #[test]
+    fn a_newer_version_is_told_from_damage() {
+        assert_eq!(decode(b"\x92\x02\xc0"), Err(DecodeError::Newer(2)));
+        for payload in [&VERSION_1[..9], b"", b"junk", b"\x95\x01\xa4like\xa0\xa217\xc3"] {
+            assert!(matches!(decode(payload), Err(DecodeError::Malformed(_))), "{payload:?}");
+        }
+    }
+}

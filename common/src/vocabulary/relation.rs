@@ -1,0 +1,138 @@
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+const MAX_NAME_BYTES: usize = 32;
+const SYSTEM_PATHS: [&str; 5] = ["events", "purges", "changes", "status", "me"];
+
+/// A kind of edge, such as `like` or `follow`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(transparent)]
+pub struct Relation(Arc<str>);
+
+impl Relation {
+    pub fn parse(name: &str) -> Result<Self, String> {
+        let valid = name.len() <= MAX_NAME_BYTES
+            && name.starts_with(|first: char| first.is_ascii_lowercase())
+            && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
+        if !valid {
+            return Err(format!(
+                "the relation {name:?} must be a lower-case letter followed by at most 31 of a-z, 0-9 and _"
+            ));
+        }
+        Ok(Self(name.into()))
+    }
+
+    pub(crate) fn stored(name: &str) -> Self {
+        Self(name.into())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Relation {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+/// A configured relation and its flags.
+#[derive(Clone, Debug)]
+pub struct RelationRule {
+    pub relation: Relation,
+    pub allows_self_links: bool,
+}
+
+impl FromStr for RelationRule {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut parts = text.split(':').map(str::trim);
+        let relation = Relation::parse(parts.next().unwrap_or_default())?;
+        if SYSTEM_PATHS.contains(&relation.as_str()) {
+            return Err(format!("`{relation}` is a system path and cannot name a relation"));
+        }
+        let mut allows_self_links = true;
+        for flag in parts {
+            match flag {
+                "noself" => allows_self_links = false,
+                _ => {
+                    return Err(format!(
+                        "`{relation}` has the unknown flag {flag:?}; the only flag is `noself`"
+                    ));
+                }
+            }
+        }
+        Ok(Self { relation, allows_self_links })
+    }
+}
+
+/// The relations that an ingest process serves.
+#[derive(Clone, Debug)]
+pub struct Relations(Vec<RelationRule>);
+
+impl Relations {
+    pub fn find(&self, name: &str) -> Option<&RelationRule> {
+        self.0.iter().find(|rule| rule.relation.as_str() == name)
+    }
+
+    /// The relation that an event's `type` names, and whether the event links.
+    pub fn find_event_type(&self, event_type: &str) -> Option<(&RelationRule, bool)> {
+        match self.find(event_type) {
+            Some(rule) => Some((rule, true)),
+            None => Some((self.find(event_type.strip_prefix("un")?)?, false)),
+        }
+    }
+
+    pub fn names(&self) -> Vec<&str> {
+        self.0.iter().map(|rule| rule.relation.as_str()).collect()
+    }
+}
+
+impl FromStr for Relations {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut relations = Self(Vec::new());
+        for item in text.split(',').filter(|item| !item.trim().is_empty()) {
+            let rule: RelationRule = item.parse()?;
+            if relations.find(rule.relation.as_str()).is_some() {
+                return Err(format!("`{}` is listed twice", rule.relation));
+            }
+            relations.0.push(rule);
+        }
+        for name in relations.names() {
+            if let Some(other) = name.strip_prefix("un").filter(|other| relations.find(other).is_some()) {
+                return Err(format!("`{name}` cannot name a relation: as an event type it undoes `{other}`"));
+            }
+        }
+        if relations.0.is_empty() {
+            return Err("name at least one relation, such as `like`".into());
+        }
+        Ok(relations)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_relation_may_start_with_un_when_that_is_not_ambiguous() {
+        let relations: Relations = " unlock , follow:noself,".parse().unwrap();
+        assert!(relations.find_event_type("unlock").unwrap().1);
+        assert!(!relations.find_event_type("ununlock").unwrap().1);
+        assert!(!relations.find("follow").unwrap().allows_self_links);
+    }
+
+    #[test]
+    fn ambiguous_and_malformed_lists_are_refused() {
+        for text in ["unlike,like", "like,like", "events", "Like", "like:self", "", "9lives"] {
+            assert!(text.parse::<Relations>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,49 @@
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// The time of a change, in microseconds of Redis's clock. It rises strictly within a partition.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Stamp(pub i64);
+
+impl Stamp {
+    /// `None` for a number that is not a time after 1970 which Redis's scores can hold exactly.
+    pub fn new(microseconds: i64) -> Option<Self> {
+        (1..1 << 53).contains(&microseconds).then_some(Self(microseconds))
+    }
+
+    /// Reads a score of a node's set: only positive scores are links.
+    pub(crate) fn from_score(score: i64) -> Option<Self> {
+        (score > 0).then_some(Self(score))
+    }
+
+    /// RFC 3339 in UTC, with six decimals.
+    pub fn to_rfc3339(self) -> String {
+        format!("{:.6}", self.timestamp())
+    }
+
+    pub(crate) fn to_sql(self) -> String {
+        self.timestamp().strftime("%Y-%m-%d %H:%M:%S%.6f").to_string()
+    }
+
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_micros(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
+    }
+
+    fn timestamp(self) -> Timestamp {
+        Timestamp::from_microsecond(self.0).unwrap_or(Timestamp::MAX)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whole_seconds_keep_six_decimals() {
+        assert_eq!(Stamp(1_767_323_045_000_000).to_rfc3339(), "2026-01-02T03:04:05.000000Z");
+        assert_eq!(Stamp(1_767_323_045_678_901).to_sql(), "2026-01-02 03:04:05.678901");
+    }
+}
