@@ -1,0 +1,84 @@
+//! From a run of entries to the final state of each pair. No I/O.
+
+use likestream_common::entry::{self, DecodeError, Entry};
+use likestream_common::mysql::FinalState;
+use likestream_common::{Stamp, StoreError, StoreResult};
+
+#[derive(Debug)]
+pub struct Collapsed<'a> {
+    /// The partition's checkpoint once the state is committed.
+    pub checkpoint: Stamp,
+    /// How many entries were new to MySQL.
+    pub fresh: u64,
+    pub undecodable: Vec<(&'a Entry, String)>,
+}
+
+/// Folds one partition's entries, oldest first, into `state`.
+///
+/// Entries at or below the checkpoint were committed before, and are only being delivered again.
+pub fn collapse<'a>(
+    entries: &'a [Entry],
+    checkpoint: Stamp,
+    state: &mut FinalState,
+) -> StoreResult<Collapsed<'a>> {
+    let mut collapsed = Collapsed { checkpoint, fresh: 0, undecodable: Vec::new() };
+    for entry in entries {
+        let stamp = entry.id.stamp();
+        match entry::decode(&entry.payload) {
+            Ok(_) if stamp <= checkpoint => {}
+            Ok(change) => {
+                state.insert(change.pair, change.linked.then_some(stamp));
+                collapsed.checkpoint = stamp;
+                collapsed.fresh += 1;
+            }
+            Err(DecodeError::Malformed(reason)) => collapsed.undecodable.push((entry, reason)),
+            Err(newer @ DecodeError::Newer(_)) => {
+                return Err(StoreError::Setup(format!(
+                    "cannot commit entry {}: {newer}; upgrade this consumer. The entry stays in its stream",
+                    entry.id
+                )));
+            }
+        }
+    }
+    Ok(collapsed)
+}
+
+#[cfg(test)]
+mod tests {
+    use likestream_common::entry::EntryId;
+    use likestream_common::{Change, Id, Pair, Relation};
+
+    use super::*;
+
+    fn pair(target: &str) -> Pair {
+        let id = |text| Id::parse(text).unwrap();
+        Pair { relation: Relation::parse("like").unwrap(), actor: id("ann"), target: id(target) }
+    }
+
+    fn entry(stamp: u64, target: &str, linked: bool) -> Entry {
+        let id = EntryId::parse(&format!("0-{stamp}")).unwrap();
+        Entry { id, payload: entry::encode(&Change { pair: pair(target), linked }) }
+    }
+
+    #[test]
+    fn each_pair_ends_in_its_last_state_with_the_time_of_that_click() {
+        let entries = [
+            entry(1, "a", true),
+            entry(2, "b", true),
+            entry(3, "a", false),
+            entry(4, "a", true),
+            entry(5, "b", false),
+        ];
+        let mut state = FinalState::new();
+        assert_eq!(collapse(&entries, Stamp(0), &mut state).unwrap().checkpoint, Stamp(5));
+        assert_eq!(state, FinalState::from([(pair("a"), Some(Stamp(4))), (pair("b"), None)]));
+    }
+
+    #[test]
+    fn entries_at_or_below_the_checkpoint_have_no_effect() {
+        let entries = [entry(1, "a", true), entry(2, "b", true)];
+        let mut state = FinalState::new();
+        assert_eq!(collapse(&entries, Stamp(2), &mut state).unwrap().checkpoint, Stamp(2));
+        assert!(state.is_empty());
+    }
+}

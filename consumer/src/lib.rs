@@ -1,0 +1,58 @@
+//! likestream's worker: it commits the streams to MySQL, releases nodes and recovers. Internal: no stable API.
+
+mod batch;
+mod collapse;
+mod diagnosis;
+mod probes;
+mod recount;
+mod recovery;
+mod schedule;
+mod settings;
+mod upkeep;
+mod worker;
+
+use std::sync::Arc;
+
+use likestream_common::mysql::Usage;
+use likestream_common::settings::{CacheSettings, ServerSettings};
+use likestream_common::{Store, telemetry};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+pub use recovery::{Recovery, recover};
+pub use settings::ConsumerSettings;
+
+/// Runs until `shutdown`, and then finishes the batch under way.
+pub async fn run(
+    servers: &ServerSettings,
+    cache: CacheSettings,
+    settings: &ConsumerSettings,
+    shutdown: CancellationToken,
+) -> anyhow::Result<()> {
+    telemetry::install();
+    batch::register_metrics();
+    recovery::register_metrics();
+    let (store, _) = Store::open_for_service(servers, Usage::Work).await?;
+    let probes = probes::listen(settings.metrics_listen)?;
+    let name = format!("{}-{:08x}", std::process::id(), rand::random::<u32>());
+    tracing::info!(name, "consumer started");
+
+    let wake = Arc::new(Notify::new());
+    let background = async {
+        tokio::join!(
+            probes,
+            store.redis.listen_for_wakes(wake.clone()),
+            upkeep::release_nodes(&store, cache, settings.release_delay),
+            upkeep::show_signs_of_life(&store, &name),
+            recount::recount_when_wanted(&store),
+        )
+    };
+    tokio::select! {
+        result = worker::Worker::new(&store, settings, &name).run(&wake, &shutdown) => result?,
+        _ = background => unreachable!("background work never ends"),
+    }
+    // Only tidiness: the others remove a silent consumer's name too.
+    let _ = store.redis.heartbeat(&name, true).await;
+    tracing::info!("consumer stopped");
+    Ok(())
+}
