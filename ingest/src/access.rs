@@ -1,0 +1,83 @@
+//! Who may call what.
+
+use anyhow::bail;
+use axum::http::HeaderMap;
+use axum::http::header::AUTHORIZATION;
+use subtle::ConstantTimeEq;
+
+use crate::IngestSettings;
+use crate::problem::{Code, Problem};
+
+/// Each level includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Read,
+    Write,
+    Admin,
+}
+
+impl Level {
+    /// Reads the role that a route names in the OpenAPI document. Any other closes the route to all but admins.
+    pub fn from_role(role: Option<&str>) -> Self {
+        match role {
+            Some("read") => Self::Read,
+            Some("write") => Self::Write,
+            _ => Self::Admin,
+        }
+    }
+}
+
+pub struct Keys(Vec<(String, Level)>);
+
+impl Keys {
+    pub fn new(settings: &IngestSettings) -> anyhow::Result<Self> {
+        let mut keys = Vec::new();
+        for (variable, list, level) in [
+            ("LIKESTREAM_READ_KEYS", &settings.read_keys, Level::Read),
+            ("LIKESTREAM_API_KEYS", &settings.api_keys, Level::Write),
+            ("LIKESTREAM_ADMIN_KEYS", &settings.admin_keys, Level::Admin),
+        ] {
+            let Some(list) = list else { continue };
+            let before = keys.len();
+            for key in list.expose().split(',').map(str::trim).filter(|key| !key.is_empty()) {
+                if !key.bytes().all(|byte| byte.is_ascii_graphic()) {
+                    bail!(
+                        "{variable} holds a key with a space or a character outside ASCII; separate keys by commas"
+                    );
+                }
+                keys.push((key.to_owned(), level));
+            }
+            if keys.len() == before && !list.expose().trim().is_empty() {
+                bail!("{variable} holds only commas; give a key or leave it out");
+            }
+        }
+        Ok(Self(keys))
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn authorize(&self, headers: &HeaderMap, needed: Level) -> Result<(), Problem> {
+        if self.is_open() {
+            return Ok(());
+        }
+        let credentials = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let Some((_, given)) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
+            return Err(Problem::new(
+                Code::Unauthorized,
+                "send a key in the header `Authorization: Bearer <key>`",
+            ));
+        };
+        // Every key is compared in full, so the time taken tells nothing of their content.
+        let matching = self.0.iter().filter(|(key, _)| key.as_bytes().ct_eq(given.trim().as_bytes()).into());
+        match matching.map(|(_, level)| *level).max() {
+            None => Err(Problem::new(Code::Unauthorized, "the key in the Authorization header is not known")),
+            Some(level) if level >= needed => Ok(()),
+            Some(_) if needed == Level::Write => {
+                Err(Problem::new(Code::Forbidden, "a read key cannot write"))
+            }
+            Some(_) => Err(Problem::new(Code::Forbidden, "this request needs an admin key")),
+        }
+    }
+}

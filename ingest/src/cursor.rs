@@ -1,0 +1,61 @@
+//! A position in one list, as opaque text. Cursors never expire, so every released version stays readable.
+//!
+//! The bytes are a version, the stamp, the peer, and a checksum that also covers which list it is.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use likestream_common::{Id, Link, Node, Stamp};
+
+const VERSION: u8 = 1;
+
+/// A node's list, with the viewer of `among` if there is one.
+pub struct List<'a> {
+    pub node: &'a Node,
+    pub viewer: Option<&'a Node>,
+}
+
+impl List<'_> {
+    pub fn encode(&self, Link(stamp, peer): &Link) -> String {
+        let mut bytes = [&[VERSION][..], &stamp.0.to_be_bytes(), peer.as_str().as_bytes()].concat();
+        bytes.extend(self.checksum(&bytes));
+        URL_SAFE_NO_PAD.encode(bytes)
+    }
+
+    /// `None` for a cursor that is damaged or from another list.
+    pub fn decode(&self, cursor: &str) -> Option<Link> {
+        let bytes = URL_SAFE_NO_PAD.decode(cursor).ok()?;
+        let (position, checksum) = bytes.split_last_chunk()?;
+        let (stamp, peer) = position.strip_prefix(&[VERSION])?.split_first_chunk()?;
+        let link = Link(Stamp::new(i64::from_be_bytes(*stamp))?, Id::parse(str::from_utf8(peer).ok()?).ok()?);
+        (*checksum == self.checksum(position)).then_some(link)
+    }
+
+    fn checksum(&self, position: &[u8]) -> [u8; 8] {
+        const CRC64: crc::Crc<u64> = crc::Crc::<u64>::new(&crc::CRC_64_XZ);
+        let mut digest = CRC64.digest();
+        for node in [Some(self.node), self.viewer].into_iter().flatten() {
+            for part in [node.relation.as_str(), node.role.as_str(), node.id.as_str()] {
+                digest.update(part.as_bytes());
+                digest.update(&[0]);
+            }
+        }
+        digest.update(position);
+        digest.finalize().to_be_bytes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use likestream_common::{Relation, Role};
+
+    use super::*;
+
+    #[test]
+    fn a_version_1_cursor_keeps_its_meaning() {
+        let node = Node::new(&Relation::parse("like").unwrap(), Role::Target, &Id::parse("17").unwrap());
+        let list = List { node: &node, viewer: None };
+        let link = Link(Stamp(1_767_323_045_678_901), Id::parse("ann").unwrap());
+        assert_eq!(list.encode(&link), "AQAGR172V081YW5ue8RdYTnqGxc");
+        assert_eq!(list.decode("AQAGR172V081YW5ue8RdYTnqGxc"), Some(link));
+    }
+}

@@ -1,0 +1,164 @@
+//! What every request passes through: its id, access, admission, metrics and the log.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use axum::body::HttpBody;
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::{HeaderName, HeaderValue, Method, StatusCode};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Response};
+use metrics::{Counter, Histogram, counter, histogram};
+use serde_json::Value;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::access::{Keys, Level};
+use crate::extract::MAX_BODY_BYTES;
+use crate::problem::{Code, Problem};
+
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+const MAX_REQUEST_ID_BYTES: usize = 128;
+/// A body takes one more place for each of these, so the limit on requests also bounds memory.
+const BODY_BYTES_PER_PLACE: u64 = 16 * 1024;
+const REFUSAL_LOG_INTERVAL: Duration = Duration::from_secs(10);
+
+/// An operation of the OpenAPI document, which is therefore also the table of access rules.
+struct Operation {
+    method: String,
+    route: String,
+    level: Level,
+    successes: Counter,
+    duration: Histogram,
+}
+
+pub struct Front {
+    keys: Keys,
+    operations: Vec<Operation>,
+    in_flight: Semaphore,
+    max_in_flight: u32,
+    refusal_logged_at: Mutex<HashMap<Code, Instant>>,
+}
+
+impl Front {
+    pub fn new(keys: Keys, spec: &Value, max_in_flight: u32) -> Self {
+        let paths = spec["paths"].as_object().into_iter().flatten();
+        let operations = paths.flat_map(|(route, methods)| {
+            methods.as_object().into_iter().flatten().map(|(method, operation)| Operation {
+                method: method.to_uppercase(),
+                route: route.clone(),
+                level: Level::from_role(operation["security"][0]["key"][0].as_str()),
+                successes: count_of(&method.to_uppercase(), route, StatusCode::OK),
+                duration: histogram!("likestream_request_duration_seconds", "route" => route.clone()),
+            })
+        });
+        for code in [Code::Unavailable, Code::BacklogFull, Code::NotCommittedYet] {
+            counter!("likestream_refusals_total", "code" => code.name()).increment(0);
+        }
+        Self {
+            keys,
+            operations: operations.collect(),
+            in_flight: Semaphore::new(max_in_flight as usize),
+            max_in_flight,
+            refusal_logged_at: Mutex::default(),
+        }
+    }
+
+    pub fn wrap(self, router: Router) -> Router {
+        router.layer(from_fn_with_state(Arc::new(self), handle))
+    }
+
+    fn operation(&self, request: &Request) -> Option<&Operation> {
+        let route = request.extensions().get::<MatchedPath>()?.as_str();
+        let method = if request.method() == Method::HEAD { "GET" } else { request.method().as_str() };
+        self.operations.iter().find(|operation| operation.route == route && operation.method == method)
+    }
+
+    /// Probes, metrics and docs need no key and no place, so they answer under any load.
+    fn admit(
+        &self,
+        request: &Request,
+        operation: Option<&Operation>,
+    ) -> Result<Option<SemaphorePermit<'_>>, Problem> {
+        let path = request.uri().path();
+        if path != "/v1" && !path.starts_with("/v1/") {
+            return Ok(None);
+        }
+        // With no operation the answer is a 404 or a 405, which any key may see.
+        self.keys.authorize(request.headers(), operation.map_or(Level::Read, |operation| operation.level))?;
+        let body_bytes = request.body().size_hint().upper().unwrap_or(u64::MAX).min(MAX_BODY_BYTES as u64);
+        let places = (1 + (body_bytes / BODY_BYTES_PER_PLACE) as u32).min(self.max_in_flight);
+        self.in_flight.try_acquire_many(places).map(Some).map_err(|_| {
+            let limit = self.max_in_flight;
+            Problem::new(Code::Unavailable, format!("the server has its limit of {limit} requests in flight"))
+        })
+    }
+
+    /// An outage must not turn into a flood of log lines.
+    fn should_log(&self, code: Code) -> bool {
+        let mut logged_at = self.refusal_logged_at.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_due = logged_at.get(&code).is_none_or(|at| at.elapsed() >= REFUSAL_LOG_INTERVAL);
+        if is_due {
+            logged_at.insert(code, Instant::now());
+        }
+        is_due
+    }
+}
+
+async fn handle(State(front): State<Arc<Front>>, request: Request, next: Next) -> Response {
+    let began = Instant::now();
+    let id = request_id(&request);
+    let operation = front.operation(&request);
+    let mut response = match front.admit(&request, operation) {
+        Ok(_place) => next.run(request).await,
+        Err(problem) => problem.into_response(),
+    };
+
+    // The route, never the path: ids stay out of labels and logs.
+    let (method, route) =
+        operation.map_or(("other", "other"), |operation| (&operation.method, &operation.route));
+    let (status, took) = (response.status(), began.elapsed());
+    match operation {
+        Some(operation) if status == StatusCode::OK => operation.successes.increment(1),
+        _ => count_of(method, route, status).increment(1),
+    }
+    operation.inspect(|operation| operation.duration.record(took));
+    let code = response.extensions().get::<Code>().copied();
+    code.inspect(|code| counter!("likestream_refusals_total", "code" => code.name()).increment(1));
+    let (request_id, status, took_ms) =
+        (id.to_str().unwrap_or_default(), status.as_u16(), took.as_millis() as u64);
+    match code {
+        Some(code) if route != "/readyz" && front.should_log(code) => {
+            tracing::info!(request_id, method, route, status, code = code.name(), took_ms, "refused");
+        }
+        _ => tracing::debug!(
+            request_id,
+            method,
+            route,
+            status,
+            code = code.map(Code::name),
+            took_ms,
+            "answered"
+        ),
+    }
+    response.headers_mut().insert(REQUEST_ID, id);
+    response
+}
+
+fn count_of(method: &str, route: &str, status: StatusCode) -> Counter {
+    let labels = [("method", method), ("route", route), ("status", status.as_str())];
+    counter!("likestream_requests_total", &labels.map(|(name, value)| (name, value.to_owned())))
+}
+
+/// The caller's id if it is plain text, so that one id can follow a request across services.
+fn request_id(request: &Request) -> HeaderValue {
+    let is_plain = |id: &&HeaderValue| {
+        (1..=MAX_REQUEST_ID_BYTES).contains(&id.len())
+            && id.as_bytes().iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:=/+".contains(byte))
+    };
+    request.headers().get(REQUEST_ID).filter(is_plain).cloned().unwrap_or_else(|| {
+        HeaderValue::try_from(format!("{:016x}", rand::random::<u64>()))
+            .expect("hex digits are a valid header value")
+    })
+}

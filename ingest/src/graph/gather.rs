@@ -1,0 +1,93 @@
+//! Lets concurrent requests share one call. Whatever is waiting goes; there is no timer.
+
+use std::sync::Arc;
+
+use likestream_common::StoreResult;
+use tokio::sync::{Semaphore, mpsc, oneshot};
+
+use super::Failure;
+use super::servers::Servers;
+
+/// Above the most requests that may be in flight, so only abandoned jobs could fill it.
+const QUEUE_LENGTH: usize = 200_000;
+
+pub trait Call: 'static {
+    type Job: Send + Sync + 'static;
+    type Reply: Send + 'static;
+
+    /// How many calls may be under way at once. Fewer make larger, cheaper calls.
+    const LANES: usize;
+    /// A call takes no more jobs once their weights add up to this.
+    const CAPACITY: usize;
+
+    fn weight(job: &Self::Job) -> usize;
+
+    /// Gives one reply for each job, in order.
+    fn run(
+        servers: &Servers,
+        jobs: &[Self::Job],
+    ) -> impl Future<Output = StoreResult<Vec<Self::Reply>>> + Send;
+}
+
+type ReplySender<C> = oneshot::Sender<StoreResult<(<C as Call>::Job, <C as Call>::Reply)>>;
+
+pub struct Gatherer<C: Call> {
+    queue: mpsc::Sender<(C::Job, ReplySender<C>)>,
+}
+
+impl<C: Call> Gatherer<C> {
+    pub fn start(servers: &Arc<Servers>) -> Self {
+        let (queue, waiting) = mpsc::channel(QUEUE_LENGTH);
+        tokio::spawn(dispatch::<C>(servers.clone(), waiting));
+        Self { queue }
+    }
+
+    /// The call that serves the job begins after this one does. The job comes back with its reply.
+    pub async fn submit(&self, job: C::Job) -> Result<(C::Job, C::Reply), Failure> {
+        let (sender, reply) = oneshot::channel();
+        self.queue.try_send((job, sender)).map_err(|_| Failure::TimedOut)?;
+        Ok(reply.await.map_err(|_| Failure::TimedOut)??)
+    }
+}
+
+async fn dispatch<C: Call>(servers: Arc<Servers>, mut waiting: mpsc::Receiver<(C::Job, ReplySender<C>)>) {
+    let lanes = Arc::new(Semaphore::new(C::LANES));
+    while let Ok(lane) = lanes.clone().acquire_owned().await {
+        let Some(first) = waiting.recv().await else { return };
+        // Lets requests that have already arrived reach the queue.
+        tokio::task::yield_now().await;
+        let (mut jobs, mut senders, mut weight) = (Vec::new(), Vec::new(), 0);
+        let mut next = Some(first);
+        while let Some((job, sender)) = next {
+            if !sender.is_closed() {
+                weight += C::weight(&job);
+                jobs.push(job);
+                senders.push(sender);
+            }
+            next = if weight < C::CAPACITY { waiting.try_recv().ok() } else { None };
+        }
+        if !jobs.is_empty() {
+            let servers = servers.clone();
+            tokio::spawn(async move {
+                let replies = C::run(&servers, &jobs).await;
+                drop(lane);
+                answer::<C>(jobs, senders, replies);
+            });
+        }
+    }
+}
+
+fn answer<C: Call>(jobs: Vec<C::Job>, senders: Vec<ReplySender<C>>, replies: StoreResult<Vec<C::Reply>>) {
+    match replies {
+        Ok(replies) => {
+            for (sender, job_and_reply) in senders.into_iter().zip(jobs.into_iter().zip(replies)) {
+                let _ = sender.send(Ok(job_and_reply));
+            }
+        }
+        Err(error) => {
+            for sender in senders {
+                let _ = sender.send(Err(error.clone()));
+            }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Reads and writes on the graph: ask Redis, load what it lacks from MySQL, and ask again.
+//! Nothing here knows about HTTP.
+
+mod durable;
+mod gather;
+mod list;
+mod load;
+mod read;
+mod servers;
+mod write;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use likestream_common::redis::ServerInfo;
+use likestream_common::settings::CacheSettings;
+use likestream_common::status::Status;
+use likestream_common::{Retry, Store, StoreError};
+use metrics::{Counter, counter};
+use tokio::sync::Semaphore;
+
+pub use self::durable::COMMIT_TIMEOUT;
+use self::gather::Gatherer;
+use self::servers::Servers;
+use crate::IngestSettings;
+
+/// Leaves most of the connections to loads, which writes wait for.
+const PARALLEL_AMONG_QUERIES: usize = 4;
+
+#[derive(Debug)]
+pub enum Failure {
+    Store(StoreError),
+    TimedOut,
+    /// The write was applied, and we did not see it reach MySQL.
+    NotCommittedYet,
+    /// The write was applied to a cache that has since been discarded.
+    Superseded,
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self::Store(error)
+    }
+}
+
+pub struct Graph {
+    servers: Arc<Servers>,
+    writes: Gatherer<write::Writes>,
+    reads: Gatherer<read::Reads>,
+    loads: Gatherer<load::Loads>,
+    lists: Gatherer<list::Lists>,
+    checkpoints: Gatherer<durable::Checkpoints>,
+    among_places: Semaphore,
+    hits: Counter,
+    misses: Counter,
+    changed: Counter,
+    unchanged: Counter,
+}
+
+impl Graph {
+    pub fn new(store: Store, server: &ServerInfo, cache: CacheSettings, settings: &IngestSettings) -> Self {
+        let servers = Arc::new(Servers::new(store, server, cache, settings));
+        Self {
+            writes: Gatherer::start(&servers),
+            reads: Gatherer::start(&servers),
+            loads: Gatherer::start(&servers),
+            lists: Gatherer::start(&servers),
+            checkpoints: Gatherer::start(&servers),
+            among_places: Semaphore::new(PARALLEL_AMONG_QUERIES),
+            hits: counter!("likestream_cache_requests_total", "result" => "hit"),
+            misses: counter!("likestream_cache_requests_total", "result" => "miss"),
+            changed: counter!("likestream_writes_total", "changed" => "true"),
+            unchanged: counter!("likestream_writes_total", "changed" => "false"),
+            servers,
+        }
+    }
+
+    /// Never returns.
+    pub async fn watch_servers(&self) {
+        self.servers.watch().await;
+    }
+
+    pub async fn check_ready(&self) -> Result<(), Failure> {
+        let survey = self.in_time(async { Ok(self.servers.store.redis.survey().await?) }).await?;
+        if survey.is_open() { Ok(()) } else { Err(StoreError::Closed.into()) }
+    }
+
+    pub async fn status(&self) -> Result<Status, Failure> {
+        self.in_time(async { Ok(self.servers.store.status(self.servers.timeout / 2).await?) }).await
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        tokio::time::timeout(self.servers.timeout, work).await.unwrap_or(Err(Failure::TimedOut))
+    }
+
+    /// Runs `attempt` until it is not refused as closed, so that a short recovery is only a delay.
+    /// That refusal proves that the script changed nothing, so even a write may be tried again.
+    async fn when_open<T, F>(&self, mut attempt: impl FnMut() -> F) -> Result<T, Failure>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        let mut retry = None;
+        let attempts = async {
+            loop {
+                match attempt().await {
+                    Err(Failure::Store(StoreError::Closed)) => {
+                        counter!("likestream_retries_total", "reason" => "closed").increment(1);
+                        let new = || Retry::new(Duration::from_millis(10), Duration::from_millis(200));
+                        retry.get_or_insert_with(new).wait().await;
+                    }
+                    result => return result,
+                }
+            }
+        };
+        match self.in_time(attempts).await {
+            Err(Failure::TimedOut) if retry.is_some() => Err(StoreError::Closed.into()),
+            result => result,
+        }
+    }
+
+    fn count_cache_use(&self, is_hit: bool) {
+        if is_hit { &self.hits } else { &self.misses }.increment(1);
+    }
+}

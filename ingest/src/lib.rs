@@ -1,0 +1,101 @@
+//! likestream's HTTP service. Internal: no stable API.
+
+mod access;
+mod cursor;
+mod extract;
+mod front;
+mod graph;
+mod openapi;
+mod problem;
+mod routes;
+mod settings;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use likestream_common::mysql::Usage;
+use likestream_common::settings::{CacheSettings, ServerSettings};
+use likestream_common::{Relations, Retry, Store, http, telemetry};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+pub use settings::IngestSettings;
+
+use crate::access::Keys;
+use crate::front::Front;
+use crate::graph::Graph;
+
+/// What handlers work with.
+struct App {
+    graph: Graph,
+    relations: Relations,
+    body_timeout: Duration,
+}
+
+/// An ingest that has passed its start-up checks and holds its port.
+pub struct Ingest {
+    app: Arc<App>,
+    keys: Keys,
+    listener: TcpListener,
+    settings: IngestSettings,
+}
+
+impl Ingest {
+    pub async fn start(
+        servers: &ServerSettings,
+        cache: CacheSettings,
+        settings: &IngestSettings,
+    ) -> anyhow::Result<Self> {
+        telemetry::install();
+        let keys = Keys::new(settings)?;
+        if keys.is_open() && !settings.listen.ip().is_loopback() && !settings.insecure_no_auth {
+            bail!(
+                "refusing to listen on {} with no keys; set LIKESTREAM_API_KEYS, or pass --insecure-no-auth",
+                settings.listen
+            );
+        }
+        let (store, server) =
+            Store::open_for_service(servers, Usage::Requests { timeout: settings.store_timeout }).await?;
+        let listener = http::bind(settings.listen)
+            .with_context(|| format!("cannot listen on {}; change LIKESTREAM_LISTEN", settings.listen))?;
+        let app = App {
+            graph: Graph::new(store, &server, cache, settings),
+            relations: settings.relations.clone(),
+            body_timeout: settings.body_timeout,
+        };
+        Ok(Self { app: Arc::new(app), keys, listener, settings: settings.clone() })
+    }
+
+    pub fn address(&self) -> std::io::Result<SocketAddr> {
+        self.listener.local_addr()
+    }
+
+    /// Waits until a consumer has opened Redis.
+    pub async fn ready(&self) {
+        let mut retry = Retry::new(Duration::from_millis(10), Duration::from_millis(250));
+        while self.app.graph.check_ready().await.is_err() {
+            retry.wait().await;
+        }
+    }
+
+    /// Serves until `shutdown`, and then finishes the requests under way.
+    pub async fn serve(self, shutdown: CancellationToken) -> anyhow::Result<()> {
+        tracing::info!(address = %self.address()?, "ingest started");
+        let Self { app, keys, listener, settings } = self;
+        let (router, spec) = routes::router(app.clone());
+        let router = Front::new(keys, &spec, settings.max_in_flight).wrap(router);
+        let limits = http::Limits {
+            max_connections: settings.max_connections as usize,
+            header_timeout: settings.header_timeout,
+            shutdown_grace: settings.body_timeout + settings.store_timeout + graph::COMMIT_TIMEOUT,
+        };
+        tokio::select! {
+            () = http::serve(listener, router, limits, shutdown) => {}
+            () = app.graph.watch_servers() => {}
+        }
+        tracing::info!("ingest stopped");
+        Ok(())
+    }
+}

@@ -1,0 +1,111 @@
+//! The parts of the OpenAPI document that no single handler owns: the key, and the errors.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use utoipa::OpenApi;
+
+use crate::problem::{Code, Problem};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "likestream",
+        description = "Likes and follows on Redis and MySQL. An edge links an actor to a target in a relation. \
+            Every write names the state that it wants, so every write is safe to retry. Unknown fields and \
+            query parameters are refused. Every reply carries an `X-Request-Id`."
+    ),
+    tags(
+        (name = "edges", description = "Like, unlike, follow, unfollow."),
+        (name = "counts", description = "Numbers for a button, a feed or a profile."),
+        (name = "lists", description = "Who and what, newest first."),
+        (name = "operations", description = "For operators."),
+    ),
+    components(schemas(Problem))
+)]
+pub struct Api;
+
+/// Adds to each operation the errors that follow from what it takes.
+pub fn complete(generated: &utoipa::openapi::OpenApi) -> Value {
+    let mut spec = serde_json::to_value(generated).expect("the document is plain data");
+    spec["components"]["securitySchemes"]["key"] = json!({
+        "type": "http", "scheme": "bearer",
+        "description": "A read key (role `read`), an API key (`write` too) or an admin key (`admin` too). \
+            A server with no keys set needs none.",
+    });
+    for (route, methods) in spec["paths"].as_object_mut().into_iter().flatten() {
+        for (method, operation) in methods.as_object_mut().into_iter().flatten() {
+            let mut by_status = BTreeMap::<u16, Vec<(Code, &str)>>::new();
+            for error in errors_of(route, method, operation) {
+                by_status.entry(error.0.status().as_u16()).or_default().push(error);
+            }
+            for (status, errors) in by_status {
+                operation["responses"][status.to_string()] = response(&errors);
+            }
+        }
+    }
+    spec
+}
+
+/// Each error that the operation can give, with an example of its detail.
+fn errors_of(route: &str, method: &str, operation: &Value) -> Vec<(Code, &'static str)> {
+    let takes = |name: &str| {
+        operation["parameters"].as_array().into_iter().flatten().any(|item| item["name"] == name)
+    };
+    let (is_api, has_body) = (route.starts_with("/v1/"), operation.get("requestBody").is_some());
+    let (reads_body, writes) = (method != "get", takes("durability"));
+    let role = &operation["security"][0]["key"][0];
+    [
+        (is_api, Code::InvalidRequest, "query parameter limt: unknown field `limt`"),
+        (
+            has_body || takes("actor") || takes("target"),
+            Code::InvalidId,
+            "actor starts or ends with white space",
+        ),
+        (takes("cursor"), Code::InvalidCursor, "cursor is damaged, or belongs to another list"),
+        (
+            writes && method != "delete",
+            Code::SelfLink,
+            "target is the actor itself, which `follow` does not allow",
+        ),
+        (is_api, Code::Unauthorized, "send a key in the header `Authorization: Bearer <key>`"),
+        (is_api && role != "read", Code::Forbidden, "a read key cannot write"),
+        (takes("relation"), Code::UnknownRelation, "the relation is not one of like, follow: \"lik\""),
+        (takes("relation"), Code::NotFound, "no such route; /docs lists them. Percent-encode ids in a path"),
+        (reads_body, Code::RequestTimeout, "the body did not arrive within 10s"),
+        (takes("If-None-Match"), Code::AlreadyLinked, "the edge exists already, and If-None-Match is `*`"),
+        (reads_body, Code::TooLarge, "the body is larger than 1 MiB"),
+        (has_body, Code::UnsupportedMediaType, "send the header `Content-Type: application/json`"),
+        (is_api || route == "/readyz", Code::Unavailable, "Redis is not answering; it is safe to try again"),
+        (writes, Code::BacklogFull, "too many writes are waiting for MySQL; it is safe to try again"),
+        (
+            writes,
+            Code::NotCommittedYet,
+            "the write is in Redis and not yet in MySQL; it is safe to try again",
+        ),
+    ]
+    .into_iter()
+    .filter_map(|(applies, code, detail)| applies.then_some((code, detail)))
+    .collect()
+}
+
+fn response(errors: &[(Code, &str)]) -> Value {
+    let names: Vec<String> = errors.iter().map(|(code, _)| format!("`{}`", code.name())).collect();
+    let examples: BTreeMap<&str, Value> = errors
+        .iter()
+        .map(|&(code, detail)| (code.name(), json!({ "value": Problem::new(code, detail) })))
+        .collect();
+    let mut response = json!({
+        "description": names.join(", "),
+        "content": {
+            "application/problem+json": { "schema": { "$ref": "#/components/schemas/Problem" }, "examples": examples },
+        },
+    });
+    if errors.iter().any(|(code, _)| *code == Code::Unavailable) {
+        response["headers"]["Retry-After"] = json!({
+            "description": "Seconds to wait. A write may or may not have been applied.",
+            "schema": { "type": "integer" },
+        });
+    }
+    response
+}

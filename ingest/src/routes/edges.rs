@@ -1,0 +1,107 @@
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::HeaderMap;
+use axum::http::header::IF_NONE_MATCH;
+use likestream_common::redis::{Question, Written};
+use likestream_common::{Change, RelationRule, Role, Stamp};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::Reply;
+use super::schemas::{ActorInPath, RelationInPath, TargetInPath, WriteOptions, WriteResult};
+use crate::App;
+use crate::extract::{Named, NoBody, Nothing, Parameters};
+use crate::problem::{Code, Problem};
+
+#[derive(Serialize, ToSchema)]
+#[schema(example = json!({"linked": true, "created_at": "2026-01-02T03:04:05.678901Z"}))]
+pub struct Edge {
+    linked: bool,
+    /// When the edge was linked; null when it is not.
+    #[schema(required, format = DateTime)]
+    created_at: Option<String>,
+}
+
+/// Like or follow
+///
+/// Safe to repeat: a repeat answers `changed: false` and keeps the first `created_at`.
+#[utoipa::path(
+    put, path = "/v1/{relation}/actors/{actor}/targets/{target}", tag = "edges", security(("key" = ["write"])),
+    params(
+        RelationInPath, ActorInPath, TargetInPath, WriteOptions,
+        ("If-None-Match" = Option<String>, Header, nullable = false, pattern = r"^\*$",
+            description = "`*` refuses a repeat with 412."),
+    ),
+    responses((status = 200, description = "The edge is linked.", body = WriteResult)),
+)]
+pub async fn put_edge(
+    State(app): State<Arc<App>>,
+    named: Named,
+    Parameters(options): Parameters<WriteOptions>,
+    headers: HeaderMap,
+    _: NoBody,
+) -> Reply<WriteResult> {
+    let refuses_repeat = match headers.get(IF_NONE_MATCH) {
+        Some(value) if value != "*" => {
+            return Err(Problem::invalid("the header If-None-Match can only be `*`"));
+        }
+        value => value.is_some(),
+    };
+    let written = write_one(&app, &named, true, &options).await?;
+    if refuses_repeat && !written.changed {
+        return Err(Problem::new(Code::AlreadyLinked, "the edge exists already, and If-None-Match is `*`"));
+    }
+    Ok(Json(written.into()))
+}
+
+/// Unlike or unfollow
+///
+/// Safe to repeat: a repeat answers `changed: false`.
+#[utoipa::path(
+    delete, path = "/v1/{relation}/actors/{actor}/targets/{target}", tag = "edges", security(("key" = ["write"])),
+    params(RelationInPath, ActorInPath, TargetInPath, WriteOptions),
+    responses((status = 200, description = "The edge is not linked.", body = WriteResult)),
+)]
+pub async fn delete_edge(
+    State(app): State<Arc<App>>,
+    named: Named,
+    Parameters(options): Parameters<WriteOptions>,
+    _: NoBody,
+) -> Reply<WriteResult> {
+    Ok(Json(write_one(&app, &named, false, &options).await?.into()))
+}
+
+/// Is it linked?
+#[utoipa::path(
+    get, path = "/v1/{relation}/actors/{actor}/targets/{target}", tag = "edges", security(("key" = ["read"])),
+    params(RelationInPath, ActorInPath, TargetInPath),
+    responses((status = 200, description = "The state of the edge.", body = Edge)),
+)]
+pub async fn get_edge(State(app): State<Arc<App>>, named: Named, _: Parameters<Nothing>) -> Reply<Edge> {
+    let pair = named.pair()?;
+    let question = Question { counts: Vec::new(), pairs: vec![(pair.node(Role::Actor), vec![pair.target])] };
+    let created_at = app.graph.read(question).await?.links[0][0];
+    Ok(Json(Edge { linked: created_at.is_some(), created_at: created_at.map(Stamp::to_rfc3339) }))
+}
+
+async fn write_one(
+    app: &App,
+    named: &Named,
+    linked: bool,
+    options: &WriteOptions,
+) -> Result<Written, Problem> {
+    let change = Change { pair: named.pair()?, linked };
+    check_self_link(&named.rule, &change)?;
+    Ok(app.graph.write(&[change], options.is_committed()).await?[0])
+}
+
+/// Unlinking is always allowed, so that an edge from before the rule can be removed.
+pub fn check_self_link(rule: &RelationRule, change: &Change) -> Result<(), Problem> {
+    if change.linked && !rule.allows_self_links && change.pair.actor == change.pair.target {
+        let detail = format!("target is the actor itself, which `{}` does not allow", rule.relation);
+        return Err(Problem::new(Code::SelfLink, detail));
+    }
+    Ok(())
+}

@@ -1,0 +1,117 @@
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use likestream_common::{Change, Pair, Relations};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::Reply;
+use super::edges::check_self_link;
+use super::schemas::{JsonId, WriteOptions, WriteResult};
+use crate::App;
+use crate::extract::{JsonBody, Parameters, check_item_count, json_id};
+use crate::problem::{Code, EventError, Problem, shorten};
+
+const FIELDS: [&str; 3] = ["type", "actor", "target"];
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({"events": [
+    {"type": "like", "actor": "ann", "target": 17}, {"type": "unfollow", "actor": "ann", "target": "bo"}
+]}))]
+pub struct Events {
+    #[schema(value_type = Vec<Event>, max_items = 1000)]
+    events: Vec<Value>,
+}
+
+#[derive(ToSchema)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "events are checked by hand, to list every bad one")]
+struct Event {
+    /// A relation to link, or `un` and a relation to unlink.
+    #[schema(example = "like")]
+    r#type: String,
+    actor: JsonId,
+    target: JsonId,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct EventResults {
+    /// One for each event, in order.
+    results: Vec<WriteResult>,
+}
+
+/// Write up to 1,000 edges
+///
+/// The batch is validated whole before any of it is applied. One actor's events apply in order.
+/// It is not atomic: after a 503, send it again.
+#[utoipa::path(
+    post, path = "/v1/events", tag = "edges", security(("key" = ["write"])),
+    params(WriteOptions), request_body = Events,
+    responses((status = 200, description = "Every event was applied.", body = EventResults)),
+)]
+pub async fn post_events(
+    State(app): State<Arc<App>>,
+    Parameters(options): Parameters<WriteOptions>,
+    JsonBody(body): JsonBody<Events>,
+) -> Reply<EventResults> {
+    let changes = validate(body.events, &app.relations)?;
+    let results = app.graph.write(&changes, options.is_committed()).await?;
+    Ok(Json(EventResults { results: results.into_iter().map(Into::into).collect() }))
+}
+
+fn validate(events: Vec<Value>, relations: &Relations) -> Result<Vec<Change>, Problem> {
+    check_item_count("events", events.len())?;
+    let (mut changes, mut faults) = (Vec::with_capacity(events.len()), Vec::new());
+    for (index, event) in events.iter().enumerate() {
+        match validate_event(event, relations) {
+            Ok(change) => changes.push(change),
+            Err((field, problem)) => faults.push((index, shorten(field), problem)),
+        }
+    }
+    let Some((index, _, first)) = faults.first() else { return Ok(changes) };
+    // `unknown_relation` is a 404 only in a path.
+    let is_uniform =
+        first.kind != Code::UnknownRelation && faults.iter().all(|(.., other)| other.kind == first.kind);
+    let detail =
+        format!("events[{index}]: {}. No event was applied; `errors` lists each bad one", first.detail);
+    let problem = Problem::new(if is_uniform { first.kind } else { Code::InvalidRequest }, detail);
+    let errors = faults.into_iter().map(|(index, field, problem)| EventError {
+        index,
+        field,
+        code: problem.kind.name(),
+        detail: problem.detail,
+    });
+    Err(problem.with_errors(errors.collect()))
+}
+
+/// On failure, gives the event's first bad field.
+fn validate_event<'a>(event: &'a Value, relations: &Relations) -> Result<Change, (&'a str, Problem)> {
+    let Some(fields) = event.as_object() else {
+        return Err(("", Problem::invalid("an event must be an object with type, actor and target")));
+    };
+    if let Some(unknown) = fields.keys().find(|name| !FIELDS.contains(&name.as_str())) {
+        return Err((
+            unknown,
+            Problem::invalid(format!("an event has only type, actor and target, not {unknown:?}")),
+        ));
+    }
+    let field = |name| fields.get(name).ok_or_else(|| (name, Problem::invalid(format!("{name} is missing"))));
+    let id = |name| json_id(name, field(name)?).map_err(|problem| (name, problem));
+
+    let event_type =
+        field("type")?.as_str().ok_or_else(|| ("type", Problem::invalid("type must be a string")))?;
+    let (rule, linked) = relations.find_event_type(event_type).ok_or_else(|| {
+        let known = relations.names().join(", ");
+        let detail = format!("type is not one of {known}, or `un` and one of them: {event_type:?}");
+        ("type", Problem::new(Code::UnknownRelation, detail))
+    })?;
+    let change = Change {
+        pair: Pair { relation: rule.relation.clone(), actor: id("actor")?, target: id("target")? },
+        linked,
+    };
+    check_self_link(rule, &change).map_err(|problem| ("target", problem))?;
+    Ok(change)
+}

@@ -1,0 +1,120 @@
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use likestream_common::mysql::Among;
+use likestream_common::{Id, Link, Node, Relations, Role};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::Reply;
+use super::schemas::{ActorInPath, RelationInPath, TargetInPath};
+use crate::App;
+use crate::cursor::List;
+use crate::extract::{MAX_ITEMS, Named, Parameters, parse_id};
+use crate::problem::{Code, Problem};
+
+const DEFAULT_LIMIT: usize = 50;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct PageOptions {
+    /// The most items in the page.
+    #[param(value_type = Option<u32>, minimum = 1, maximum = 1000, default = 50)]
+    limit: Option<String>,
+    /// The `next_cursor` of the page before. It never expires.
+    cursor: Option<String>,
+    #[param(ignore)]
+    among: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(example = json!({"items": [{"id": "bo", "created_at": "2026-01-02T03:04:05.678901Z"}], "next_cursor": null}))]
+pub struct Page {
+    /// Newest first.
+    items: Vec<PageItem>,
+    /// Only null ends the list: a page may be short, or even empty, and still have a cursor.
+    #[schema(required)]
+    next_cursor: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct PageItem {
+    #[schema(value_type = String)]
+    id: Id,
+    #[schema(format = DateTime)]
+    created_at: String,
+}
+
+/// List who likes a post, or an account's followers
+///
+/// An edge that exists throughout a walk appears exactly once.
+#[utoipa::path(
+    get, path = "/v1/{relation}/targets/{target}/actors", tag = "lists", security(("key" = ["read"])),
+    params(
+        RelationInPath, TargetInPath, PageOptions,
+        ("among" = Option<String>, Query, example = "follow:ann", pattern = "^[a-z][a-z0-9_]{0,31}:.+$",
+            description = "`follow:ann` keeps only the actors that `ann` follows. This read may trail by the flush."),
+    ),
+    responses((status = 200, description = "A page of actors.", body = Page)),
+)]
+pub async fn list_actors(
+    State(app): State<Arc<App>>,
+    named: Named,
+    Parameters(options): Parameters<PageOptions>,
+) -> Reply<Page> {
+    let viewer = options.among.as_deref().map(|among| parse_among(among, &app.relations)).transpose()?;
+    page(&app, List { node: &named.node(Role::Target)?, viewer: viewer.as_ref() }, &options).await
+}
+
+/// List what someone likes, or whom they follow
+///
+/// An edge that exists throughout a walk appears exactly once.
+#[utoipa::path(
+    get, path = "/v1/{relation}/actors/{actor}/targets", tag = "lists", security(("key" = ["read"])),
+    params(RelationInPath, ActorInPath, PageOptions),
+    responses((status = 200, description = "A page of targets.", body = Page)),
+)]
+pub async fn list_targets(
+    State(app): State<Arc<App>>,
+    named: Named,
+    Parameters(options): Parameters<PageOptions>,
+) -> Reply<Page> {
+    if options.among.is_some() {
+        return Err(Problem::invalid("among works only on a target's list of actors"));
+    }
+    page(&app, List { node: &named.node(Role::Actor)?, viewer: None }, &options).await
+}
+
+async fn page(app: &App, list: List<'_>, options: &PageOptions) -> Reply<Page> {
+    let limit = options.limit.as_deref().map_or(Ok(DEFAULT_LIMIT), parse_limit)?;
+    let bad_cursor = || Problem::new(Code::InvalidCursor, "cursor is damaged, or belongs to another list");
+    let after =
+        options.cursor.as_deref().map(|cursor| list.decode(cursor).ok_or_else(bad_cursor)).transpose()?;
+    let after = after.as_ref();
+    let page = match list.viewer {
+        Some(viewer) => app.graph.among(&Among { target: list.node, viewer, after, limit }).await?,
+        None => app.graph.page(list.node, after, limit).await?,
+    };
+    let items = page.links.into_iter().map(|Link(stamp, id)| PageItem { id, created_at: stamp.to_rfc3339() });
+    Ok(Json(Page { items: items.collect(), next_cursor: page.next.map(|next| list.encode(&next)) }))
+}
+
+fn parse_limit(text: &str) -> Result<usize, Problem> {
+    let limit = text.parse().ok().filter(|limit| (1..=MAX_ITEMS).contains(limit));
+    limit.ok_or_else(|| Problem::invalid(format!("limit must be a whole number from 1 to {MAX_ITEMS}")))
+}
+
+fn parse_among(text: &str, relations: &Relations) -> Result<Node, Problem> {
+    let (name, id) = text
+        .split_once(':')
+        .ok_or_else(|| Problem::invalid("among must be a relation and an id, like follow:ann"))?;
+    let rule = relations.find(name).ok_or_else(|| {
+        Problem::invalid(format!(
+            "the relation in among is not one of {}: {name:?}",
+            relations.names().join(", ")
+        ))
+    })?;
+    Ok(Node::new(&rule.relation, Role::Actor, &parse_id("the id in among", id)?))
+}

@@ -1,0 +1,98 @@
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use likestream_common::redis::Question;
+use likestream_common::{Id, Node, Role};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::Reply;
+use super::schemas::{JsonId, RelationInPath};
+use crate::App;
+use crate::extract::{JsonBody, Named, Nothing, Parameters, check_item_count, json_id};
+use crate::problem::Problem;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({"actor": "ann", "targets": ["17", "18"]}))]
+pub struct Lookup {
+    /// Who is looking. Without it, only counts are given.
+    #[schema(value_type = Option<JsonId>)]
+    actor: Option<Value>,
+    #[schema(value_type = Vec<JsonId>, max_items = 1000)]
+    targets: Vec<Value>,
+    /// Also tell whether each target is linked to the actor ("follows you"). Needs `actor`.
+    reverse: Option<bool>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(example = json!({"targets": [{"id": "17", "count": 41, "linked": true}, {"id": "18", "count": 0, "linked": false}]}))]
+pub struct LookupResults {
+    /// In the order asked, repeats included.
+    targets: Vec<LookupResult>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct LookupResult {
+    #[schema(value_type = String)]
+    id: Id,
+    count: i64,
+    /// Whether the actor is linked to this target. Only with `actor`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    linked: Option<bool>,
+    /// Whether this target is linked to the actor. Only with `reverse`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    linked_back: Option<bool>,
+}
+
+/// Look up a feed page
+///
+/// Counts, and "did I like it", for up to 1,000 targets in one call.
+#[utoipa::path(
+    post, path = "/v1/{relation}/lookup", tag = "counts", security(("key" = ["read"])),
+    params(RelationInPath), request_body = Lookup,
+    responses((status = 200, description = "One result for each target.", body = LookupResults)),
+)]
+pub async fn look_up_targets(
+    State(app): State<Arc<App>>,
+    named: Named,
+    _: Parameters<Nothing>,
+    JsonBody(lookup): JsonBody<Lookup>,
+) -> Reply<LookupResults> {
+    check_item_count("targets", lookup.targets.len())?;
+    let relation = &named.rule.relation;
+    let targets = parse_targets(&lookup.targets)?;
+    let actor = lookup.actor.map(|actor| json_id("actor", &actor)).transpose()?;
+    // "Follows you" is in the actor's own set of followers, so it takes one set, not one for each target.
+    let roles: &[Role] = match (&actor, lookup.reverse.unwrap_or(false)) {
+        (None, true) => return Err(Problem::invalid("reverse needs an actor")),
+        (_, true) => &Role::BOTH,
+        (_, false) => &[Role::Actor],
+    };
+    if targets.is_empty() {
+        return Ok(Json(LookupResults { targets: Vec::new() }));
+    }
+    let sets = actor.iter().flat_map(|actor| roles.iter().map(|&role| Node::new(relation, role, actor)));
+    let question = Question {
+        counts: targets.iter().map(|target| Node::new(relation, Role::Target, target)).collect(),
+        pairs: sets.map(|node| (node, targets.clone())).collect(),
+    };
+    let answer = app.graph.read(question).await?;
+    let results = targets.into_iter().enumerate().map(|(index, id)| {
+        let is_linked = |set: usize| answer.links.get(set).map(|links| links[index].is_some());
+        LookupResult { id, count: answer.counts[index], linked: is_linked(0), linked_back: is_linked(1) }
+    });
+    Ok(Json(LookupResults { targets: results.collect() }))
+}
+
+fn parse_targets(values: &[Value]) -> Result<Vec<Id>, Problem> {
+    let target = |(index, value)| {
+        json_id("it", value)
+            .map_err(|problem| Problem::new(problem.kind, format!("targets[{index}]: {}", problem.detail)))
+    };
+    values.iter().enumerate().map(target).collect()
+}

@@ -1,0 +1,51 @@
+//! One file for each resource. A handler's annotation is its route, its documentation and its access rule.
+
+mod counts;
+mod docs;
+mod edges;
+mod events;
+mod lists;
+mod lookup;
+mod probes;
+mod schemas;
+
+use std::sync::Arc;
+
+use axum::Router;
+use serde_json::Value;
+use utoipa::OpenApi;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::App;
+use crate::openapi::{self, Api};
+use crate::problem::{Code, Problem};
+
+type Reply<T> = Result<axum::Json<T>, Problem>;
+
+/// The routes, and the OpenAPI document that describes them.
+pub fn router(app: Arc<App>) -> (Router, Value) {
+    let (router, spec) = OpenApiRouter::with_openapi(Api::openapi())
+        .routes(routes!(edges::put_edge, edges::delete_edge, edges::get_edge))
+        .routes(routes!(events::post_events))
+        .routes(routes!(counts::count_target))
+        .routes(routes!(counts::count_actor))
+        .routes(routes!(lists::list_actors))
+        .routes(routes!(lists::list_targets))
+        .routes(routes!(lookup::look_up_targets))
+        .routes(routes!(probes::get_status))
+        .routes(routes!(probes::check_health))
+        .routes(routes!(probes::check_readiness))
+        .routes(routes!(probes::get_metrics))
+        .split_for_parts();
+    let spec = openapi::complete(&spec);
+    let router = router
+        .merge(docs::router(&spec))
+        .fallback(async || {
+            Problem::new(Code::NotFound, "no such route; /docs lists them. Percent-encode ids in a path")
+        })
+        .method_not_allowed_fallback(async || {
+            Problem::new(Code::MethodNotAllowed, "this route does not take that method; see the Allow header")
+        });
+    (router.with_state(app), spec)
+}

@@ -1,0 +1,61 @@
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use likestream_common::status::Status;
+use likestream_common::telemetry;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::Reply;
+use crate::App;
+use crate::extract::{Nothing, Parameters};
+
+#[derive(Serialize, ToSchema)]
+pub struct Health {
+    #[schema(example = "ok")]
+    status: &'static str,
+}
+
+/// Show the backlog, and what is wrong
+///
+/// The same as `likestream status --json`.
+#[utoipa::path(
+    get, path = "/v1/status", tag = "operations", security(("key" = ["admin"])),
+    responses((status = 200, description = "The state of every partition.", body = Status)),
+)]
+pub async fn get_status(State(app): State<Arc<App>>, _: Parameters<Nothing>) -> Reply<Status> {
+    Ok(Json(app.graph.status().await?))
+}
+
+/// Is the process alive?
+#[utoipa::path(
+    get, path = "/healthz", tag = "operations",
+    responses((status = 200, description = "It is.", body = Health)),
+)]
+pub async fn check_health() -> Json<Health> {
+    Json(Health { status: "ok" })
+}
+
+/// Can it serve reads?
+///
+/// It stays ready while MySQL is down, because what is cached is still served.
+#[utoipa::path(
+    get, path = "/readyz", tag = "operations",
+    responses((status = 200, description = "Redis answers, and a consumer has opened it.", body = Health)),
+)]
+pub async fn check_readiness(State(app): State<Arc<App>>) -> Reply<Health> {
+    app.graph.check_ready().await?;
+    Ok(Json(Health { status: "ok" }))
+}
+
+/// Get Prometheus metrics
+#[utoipa::path(
+    get, path = "/metrics", tag = "operations",
+    responses((status = 200, description = "The text format.", body = String, content_type = "text/plain")),
+)]
+pub async fn get_metrics() -> impl IntoResponse {
+    ([(CONTENT_TYPE, telemetry::CONTENT_TYPE)], telemetry::render())
+}

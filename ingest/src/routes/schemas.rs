@@ -1,0 +1,91 @@
+//! Shapes that several routes share. Some exist only to be described in the OpenAPI document.
+
+use likestream_common::Stamp;
+use likestream_common::redis::Written;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+/// 1 to 255 bytes of UTF-8 with no control character and no white space at either end, and not `.`
+/// or `..`. An integer means its decimal string.
+#[derive(ToSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "ids are checked by hand, to name the field and the cause")]
+pub enum JsonId {
+    Text(String),
+    Integer(i64),
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Path)]
+#[expect(dead_code, reason = "read by `Named`")]
+pub struct RelationInPath {
+    /// A configured relation. By default `like` or `follow`.
+    #[param(example = "like", pattern = "^[a-z][a-z0-9_]{0,31}$")]
+    relation: String,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Path)]
+#[expect(dead_code, reason = "read by `Named`")]
+pub struct ActorInPath {
+    /// Who likes or follows. Up to 255 bytes, percent-encoded.
+    #[param(example = "ann", min_length = 1, max_length = 255)]
+    actor: String,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Path)]
+#[expect(dead_code, reason = "read by `Named`")]
+pub struct TargetInPath {
+    /// What is liked, or who is followed. Up to 255 bytes, percent-encoded.
+    #[param(example = "17", min_length = 1, max_length = 255)]
+    target: String,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Durability {
+    #[default]
+    Buffered,
+    Committed,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct WriteOptions {
+    /// `buffered`, the default, answers once the write is in Redis; `committed` once it is in MySQL.
+    #[serde(default)]
+    #[param(inline)]
+    durability: Durability,
+}
+
+impl WriteOptions {
+    pub fn is_committed(&self) -> bool {
+        self.durability == Durability::Committed
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(example = json!({
+    "linked": true, "changed": true, "created_at": "2026-01-02T03:04:05.678901Z", "actor_count": 3, "target_count": 41
+}))]
+pub struct WriteResult {
+    linked: bool,
+    /// False for a repeat.
+    changed: bool,
+    /// When the edge was linked; null when it is not.
+    #[schema(required, format = DateTime)]
+    created_at: Option<String>,
+    /// The actor's edges just after this write.
+    actor_count: i64,
+    /// The target's edges just after this write.
+    target_count: i64,
+}
+
+impl From<Written> for WriteResult {
+    fn from(Written { changed, created_at, actor_count, target_count, .. }: Written) -> Self {
+        let created_at = created_at.map(Stamp::to_rfc3339);
+        Self { linked: created_at.is_some(), changed, created_at, actor_count, target_count }
+    }
+}
