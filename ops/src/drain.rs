@@ -1,0 +1,65 @@
+//! Waits until all that was accepted before the call is in MySQL. Later writes do not prolong the wait.
+
+use std::io::Write;
+use std::time::Duration;
+
+use anyhow::bail;
+use clap::Args;
+use likestream_common::redis::Survey;
+use likestream_common::settings::{ServerSettings, parse_duration};
+use likestream_common::{Retry, Store, StoreResult};
+
+#[derive(Args, Debug)]
+pub struct DrainOptions {
+    /// Give up after this long
+    #[arg(long, default_value = "5m", value_name = "TIME", value_parser = parse_timeout)]
+    timeout: Duration,
+}
+
+/// A bare number is seconds, as it is for most commands' timeouts.
+fn parse_timeout(text: &str) -> Result<Duration, String> {
+    parse_duration(text).or_else(|error| parse_duration(&format!("{text}s")).map_err(|_| error))
+}
+
+pub async fn run(servers: &ServerSettings, options: &DrainOptions) -> anyhow::Result<()> {
+    let store = Store::open(servers).await?;
+    let start = store.redis.survey().await?;
+    match tokio::time::timeout(options.timeout, wait(&store, &start)).await {
+        Ok(true) => Ok(writeln!(std::io::stdout(), "Drained: all that was accepted is in MySQL.")?),
+        Ok(false) => bail!("entries left Redis without reaching MySQL; see the consumers' log"),
+        Err(_) => {
+            let status = store.status(Duration::from_secs(2)).await?;
+            let reasons: String = status.problems.iter().map(|problem| format!("; {problem}")).collect();
+            bail!("not drained after {:?}: the backlog is {}{reasons}", options.timeout, status.backlog)
+        }
+    }
+}
+
+/// Whether the entries arrived, once none of them is left in Redis. An outage only prolongs the wait.
+async fn wait(store: &Store, start: &Survey) -> bool {
+    let mut retry = Retry::new(Duration::from_millis(5), Duration::from_millis(250));
+    loop {
+        if let Ok(Some(has_arrived)) = look(store, start).await {
+            return has_arrived;
+        }
+        retry.wait().await;
+    }
+}
+
+async fn look(store: &Store, start: &Survey) -> StoreResult<Option<bool>> {
+    store.redis.hurry().await?;
+    let survey = store.redis.survey().await?;
+    let is_left =
+        survey.partitions.iter().zip(&start.partitions).any(|(now, then)| {
+            now.oldest.is_some_and(|oldest| Some(oldest) <= then.oldest.max(Some(then.last)))
+        });
+    if is_left {
+        return Ok(None);
+    }
+    let mut session = store.mysql.session().await?;
+    let rows = session.partitions().await?;
+    session.close().await;
+    Ok(Some(
+        rows.iter().zip(&start.partitions).all(|(row, then)| row.checkpoint >= then.last && then.lost == 0),
+    ))
+}

@@ -1,0 +1,10 @@
+//! likestream's commands for operators. Internal: no stable API.
+
+pub mod dead_letters;
+pub mod dev;
+pub mod drain;
+pub mod migrate;
+mod progress;
+pub mod servers;
+pub mod status;
+pub mod verify;

@@ -1,0 +1,41 @@
+use std::io::Write;
+
+use anyhow::{Context, bail};
+use clap::{Args, value_parser};
+use likestream_common::Partitions;
+use likestream_common::mysql::{Migrated, Mysql, Usage};
+use likestream_common::settings::ServerSettings;
+
+#[derive(Args, Debug)]
+pub struct MigrateOptions {
+    /// How many partitions a new database gets [default: 8]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=i64::from(Partitions::MAX)))]
+    partitions: Option<u16>,
+}
+
+pub async fn run(servers: &ServerSettings, options: &MigrateOptions) -> anyhow::Result<()> {
+    let wanted = options.partitions.and_then(|count| Partitions::new(count.into()));
+    let Migrated { from_version, to_version, partitions } = migrate(servers, wanted).await?;
+    if let Some(wanted) = wanted.filter(|&wanted| wanted != partitions) {
+        bail!(
+            "the database has {} partitions, which cannot be changed to {}",
+            partitions.count(),
+            wanted.count()
+        );
+    }
+    let done = if from_version == to_version { "is up to date at" } else { "was migrated to" };
+    writeln!(
+        std::io::stdout(),
+        "The schema {done} version {to_version}, with {} partitions.",
+        partitions.count()
+    )?;
+    Ok(())
+}
+
+pub(crate) async fn migrate(
+    servers: &ServerSettings,
+    partitions: Option<Partitions>,
+) -> anyhow::Result<Migrated> {
+    let session = Mysql::new(servers, Usage::Work)?.greet().await?;
+    session.migrate(partitions.unwrap_or(Partitions::DEFAULT)).await.context("cannot migrate")
+}

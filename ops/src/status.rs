@@ -1,0 +1,71 @@
+use std::io::Write;
+use std::time::Duration;
+
+use clap::Args;
+use likestream_common::Store;
+use likestream_common::settings::ServerSettings;
+use likestream_common::status::{PartitionStatus, Status};
+
+const MYSQL_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Args, Debug)]
+pub struct StatusOptions {
+    /// Print JSON, as GET /v1/status gives it
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(servers: &ServerSettings, options: &StatusOptions) -> anyhow::Result<()> {
+    let status = Store::open(servers).await?.status(MYSQL_TIMEOUT).await?;
+    let text = if options.json { serde_json::to_string_pretty(&status)? } else { describe(&status) };
+    Ok(writeln!(std::io::stdout(), "{text}")?)
+}
+
+fn describe(status: &Status) -> String {
+    let mut lines: Vec<String> =
+        status.problems.iter().map(|problem| format!("PROBLEM: {problem}")).collect();
+    if lines.is_empty() {
+        lines.push("All is well.".into());
+    }
+    lines.push(format!(
+        "Backlog {}, pinned nodes {}, generation {}.\n",
+        status.backlog, status.pinned, status.generation
+    ));
+
+    let header = [
+        "PARTITION",
+        "STREAM",
+        "STATE",
+        "BACKLOG",
+        "PENDING",
+        "OLDEST",
+        "CONSUMERS",
+        "LAST COMMIT",
+        "LAST ERROR",
+    ];
+    let rows: Vec<[String; 9]> =
+        [header.map(String::from)].into_iter().chain(status.partitions.iter().map(cells)).collect();
+    let widths: [usize; 9] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+    for row in &rows {
+        let cells: Vec<String> =
+            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        lines.push(cells.join("  ").trim_end().into());
+    }
+    lines.join("\n")
+}
+
+fn cells(partition: &PartitionStatus) -> [String; 9] {
+    let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
+    [
+        partition.partition.to_string(),
+        partition.stream_key.clone(),
+        format!("{:?}", partition.state).to_lowercase(),
+        partition.backlog.to_string(),
+        partition.pending.to_string(),
+        or_dash(partition.oldest_age_ms.map(|age_ms| format!("{:.1} s", age_ms as f64 / 1000.0))),
+        partition.consumers.to_string(),
+        or_dash(partition.last_commit.clone()),
+        or_dash(partition.last_error.clone()),
+    ]
+}

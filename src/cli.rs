@@ -1,0 +1,80 @@
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+use likestream_common::settings::{CacheSettings, ServerSettings};
+use likestream_consumer::ConsumerSettings;
+use likestream_ingest::IngestSettings;
+use likestream_ops::dev::DevOptions;
+use likestream_ops::drain::DrainOptions;
+use likestream_ops::migrate::MigrateOptions;
+use likestream_ops::status::StatusOptions;
+
+use crate::logging::LogSettings;
+
+/// Likes and follows on Redis and MySQL: exact through every crash.
+///
+/// A setting comes from its flag, else its variable, else the --config file, else its default.
+#[derive(Parser, Debug)]
+#[command(name = "likestream", version, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+
+    /// A TOML file of settings, such as `flush_interval = "1s"`
+    #[arg(long, env = "LIKESTREAM_CONFIG", global = true, value_name = "FILE", help_heading = "General")]
+    config: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub log: LogSettings,
+}
+
+#[derive(Subcommand, Debug)]
+pub enum Command {
+    /// Run everything on this machine, with a private Redis and MySQL
+    Dev(Box<DevOptions>),
+    /// Create or upgrade the SQL schema
+    Migrate {
+        #[command(flatten)]
+        options: MigrateOptions,
+        #[command(flatten)]
+        servers: ServerSettings,
+    },
+    /// Serve the HTTP API
+    Ingest {
+        #[command(flatten)]
+        servers: ServerSettings,
+        #[command(flatten)]
+        settings: Box<IngestSettings>,
+        #[command(flatten)]
+        cache: CacheSettings,
+    },
+    /// Commit the streams to MySQL
+    Consumer {
+        #[command(flatten)]
+        servers: ServerSettings,
+        #[command(flatten)]
+        settings: ConsumerSettings,
+        #[command(flatten)]
+        cache: CacheSettings,
+    },
+    /// Show each partition's backlog, and what is wrong
+    Status {
+        #[command(flatten)]
+        options: StatusOptions,
+        #[command(flatten)]
+        servers: ServerSettings,
+    },
+    /// Wait until all that was accepted so far is in MySQL
+    Drain {
+        #[command(flatten)]
+        options: DrainOptions,
+        #[command(flatten)]
+        servers: ServerSettings,
+    },
+    /// Compare counts with rows and the cache with MySQL; exit 1 on a difference
+    Verify(ServerSettings),
+    /// Mend what `verify` finds
+    Repair(ServerSettings),
+    /// List the entries that could not be committed, as JSON Lines
+    DeadLetters(ServerSettings),
+}

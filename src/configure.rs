@@ -1,0 +1,188 @@
+//! Puts the settings together from flags, variables and the file, and refuses a bad one by its name.
+//! No message here shows a value, since any of them may be a secret in the wrong place.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::ffi::OsString;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, bail};
+use clap::error::{ContextKind, ErrorKind};
+use clap::parser::ValueSource;
+use clap::{Arg, ArgMatches, CommandFactory, FromArgMatches};
+
+use crate::cli::Cli;
+
+const VARIABLE_PREFIX: &str = "LIKESTREAM_";
+const MAX_FILE_BYTES: u64 = 1024 * 1024;
+/// How many wrong letters still make a name a misspelling of a setting's.
+const MAX_TYPOS: usize = 2;
+
+/// Every setting of every command, by its key in the file. One file or environment serves them all.
+type Settings = BTreeMap<String, Arg>;
+
+pub fn parse() -> anyhow::Result<Cli> {
+    let command = Cli::command();
+    let arguments = command.get_subcommands().chain([&command]).flat_map(clap::Command::get_arguments);
+    let settings: Settings = arguments
+        .filter(|argument| argument.get_env().is_some())
+        .map(|argument| (argument.get_id().to_string(), argument.clone()))
+        .collect();
+    check_variables(&settings)?;
+
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    let mut matches = match_words(&words, &settings)?;
+    if let Some(file) = matches.get_one::<PathBuf>("config").cloned() {
+        let in_file = || format!("in {}", file.display());
+        words.extend(
+            flags_from_file(&file, &settings, &matches).with_context(in_file)?.into_iter().map(Into::into),
+        );
+        matches = match_words(&words, &settings).with_context(in_file)?;
+    }
+    Ok(Cli::from_arg_matches(&matches)?)
+}
+
+/// Variables that name no setting and look like none. They get a warning, not a refusal, because
+/// Kubernetes sets some for a service that is called likestream.
+pub fn unknown_variables() -> Vec<String> {
+    let command = Cli::command();
+    let arguments: Vec<&Arg> =
+        command.get_subcommands().chain([&command]).flat_map(clap::Command::get_arguments).collect();
+    let is_known = |name: &String| {
+        arguments.iter().any(|argument| argument.get_env().is_some_and(|known| known == &**name))
+    };
+    let is_from_kubernetes = |name: &String| name.contains("_SERVICE_") || name.contains("_PORT");
+    our_variables().filter(|name| !is_known(name) && !is_from_kubernetes(name)).collect()
+}
+
+fn our_variables() -> impl Iterator<Item = String> {
+    std::env::vars_os()
+        .filter_map(|(name, _)| name.into_string().ok())
+        .filter(|name| name.starts_with(VARIABLE_PREFIX))
+}
+
+/// A misspelt `LIKESTREAM_API_KEYS` would otherwise leave the service open.
+fn check_variables(settings: &Settings) -> anyhow::Result<()> {
+    for name in our_variables() {
+        if let Some(meant) = nearest(&name[VARIABLE_PREFIX.len()..].to_lowercase(), settings).map(variable_of)
+            && meant != name
+        {
+            bail!("{name} is not a setting; did you mean {meant}?");
+        }
+    }
+    Ok(())
+}
+
+fn nearest<'a>(key: &str, settings: &'a Settings) -> Option<&'a str> {
+    let distances = settings.keys().map(|known| (strsim::damerau_levenshtein(key, known), known.as_str()));
+    distances.min().filter(|(typos, _)| *typos <= MAX_TYPOS).map(|(_, known)| known)
+}
+
+fn variable_of(key: &str) -> String {
+    format!("{VARIABLE_PREFIX}{}", key.to_uppercase())
+}
+
+fn match_words(words: &[OsString], settings: &Settings) -> anyhow::Result<ArgMatches> {
+    // An empty variable, as a template leaves one, counts as not set.
+    let ignore_if_empty = |argument: Arg| {
+        let is_empty = argument.get_env().and_then(std::env::var_os).is_some_and(|value| value.is_empty());
+        if is_empty { argument.env(None) } else { argument }
+    };
+    let command =
+        Cli::command().mut_args(ignore_if_empty).mut_subcommands(|command| command.mut_args(ignore_if_empty));
+    command.try_get_matches_from(words).map_err(|error| {
+        let context = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
+        let argument = context(ContextKind::InvalidArg);
+        let flag = argument.split([' ', '=']).next().unwrap_or_default();
+        match error.kind() {
+            ErrorKind::ValueValidation | ErrorKind::InvalidValue | ErrorKind::TooManyValues => {
+                let key = flag.trim_start_matches('-').replace('-', "_");
+                let name = if settings.contains_key(&key) {
+                    format!("{key} ({flag}, {})", variable_of(&key))
+                } else {
+                    flag.into()
+                };
+                match (error.source(), context(ContextKind::ValidValue)) {
+                    (Some(cause), _) => anyhow!("bad value for {name}: {cause}"),
+                    (None, choices) if !choices.is_empty() => {
+                        anyhow!("bad value for {name}: use one of {choices}")
+                    }
+                    _ => anyhow!("missing or bad value for {name}; see --help"),
+                }
+            }
+            ErrorKind::UnknownArgument if !flag.starts_with('-') => {
+                anyhow!(
+                    "an argument has no flag before it; separate a list's items by commas, and see --help"
+                )
+            }
+            _ => error.exit(),
+        }
+    })
+}
+
+/// The file's settings as flags, but for those that the command lacks or that are set already.
+fn flags_from_file(file: &Path, settings: &Settings, matches: &ArgMatches) -> anyhow::Result<Vec<String>> {
+    let Some((name, matches)) = matches.subcommand() else { return Ok(Vec::new()) };
+    let command = Cli::command();
+    let own =
+        command.find_subcommand(name).into_iter().chain([&command]).flat_map(clap::Command::get_arguments);
+    let own: Vec<&str> = own.map(|argument| argument.get_id().as_str()).collect();
+    let mut flags = BTreeMap::new();
+    for (written, value) in read_table(file)? {
+        let key = written.to_lowercase().replace('-', "_");
+        let key = key.strip_prefix(&VARIABLE_PREFIX.to_lowercase()).unwrap_or(&key);
+        if value.is_table() {
+            bail!("[{}] is a section; write every setting at the top level", written.escape_debug());
+        }
+        let Some(setting) = settings.get(key).filter(|_| key != "config") else {
+            let hint = nearest(key, settings)
+                .filter(|meant| *meant != key)
+                .map(|meant| format!("; did you mean {meant}?"));
+            bail!("{written:?} is not a setting{}", hint.unwrap_or_default());
+        };
+        let flag = as_flag(setting, &value).with_context(|| format!("bad value for {key}"))?;
+        let applies = own.contains(&key)
+            && matches.value_source(key).is_none_or(|source| source == ValueSource::DefaultValue);
+        if flags.insert(key.to_owned(), flag.filter(|_| applies)).is_some() {
+            bail!("{key} is set twice");
+        }
+    }
+    Ok(flags.into_values().flatten().collect())
+}
+
+fn read_table(file: &Path) -> anyhow::Result<toml::Table> {
+    let mut text = String::new();
+    let size = std::fs::File::open(file)?.take(MAX_FILE_BYTES + 1).read_to_string(&mut text);
+    if size.context("cannot read it as UTF-8 text")? as u64 > MAX_FILE_BYTES {
+        bail!("a settings file may be at most 1 MiB");
+    }
+    // The library's own message quotes the line.
+    text.parse().map_err(|error: toml::de::Error| {
+        let start = error.span().map_or(0, |span| span.start);
+        let line = 1 + text.bytes().take(start).filter(|&byte| byte == b'\n').count();
+        anyhow!(
+            "line {line} is not TOML ({}); write key = \"value\"",
+            error.message().trim().replace('\n', ", ")
+        )
+    })
+}
+
+fn as_flag(setting: &Arg, value: &toml::Value) -> anyhow::Result<Option<String>> {
+    use toml::Value::{Array, Boolean, Integer, String as Text};
+    let flag = format!("--{}", setting.get_long().unwrap_or_default());
+    if !setting.get_action().takes_values() {
+        let Boolean(is_on) = value else { bail!("write true or false, with no quotes") };
+        return Ok(is_on.then_some(flag));
+    }
+    let text = match value {
+        Text(text) => text.clone(),
+        Integer(number) => number.to_string(),
+        Array(items) => {
+            let items: Option<Vec<&str>> = items.iter().map(toml::Value::as_str).collect();
+            items.context("put each item of the list in quotes")?.join(",")
+        }
+        _ => bail!("write a whole number, text in quotes, or a list"),
+    };
+    Ok(Some(format!("{flag}={text}")))
+}

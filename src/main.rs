@@ -1,0 +1,99 @@
+//! The `likestream` program: argument parsing and wiring.
+
+mod cli;
+mod configure;
+mod logging;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use likestream_ingest::Ingest;
+use likestream_ops::{dead_letters, dev, drain, migrate, status, verify};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::cli::Command;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const BAD_USAGE: u8 = 2;
+
+fn main() -> ExitCode {
+    let cli = match configure::parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "error: {error:#}");
+            return BAD_USAGE.into();
+        }
+    };
+    cli.log.install();
+    for variable in configure::unknown_variables() {
+        tracing::warn!(variable, "ignoring a variable that is not a setting");
+    }
+    match run(cli.command) {
+        Ok(code) => code,
+        Err(error) => {
+            if cli.log.is_json() {
+                tracing::error!("{error:#}");
+            } else if !is_closed_output(&error) {
+                let _ = writeln!(io::stderr(), "error: {error:#}");
+            }
+            ExitCode::FAILURE
+        }
+    }
+}
+
+#[tokio::main]
+async fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Dev(options) => dev::run(&options, prepare_service()?).await?,
+        Command::Migrate { servers, options } => migrate::run(&servers, &options).await?,
+        Command::Ingest { servers, settings, cache } => {
+            let ingest = Ingest::start(&servers, cache, &settings).await?;
+            ingest.serve(prepare_service()?).await?;
+        }
+        Command::Consumer { servers, settings, cache } => {
+            likestream_consumer::run(&servers, cache, &settings, prepare_service()?).await?;
+        }
+        Command::Status { servers, options } => status::run(&servers, &options).await?,
+        Command::Drain { servers, options } => drain::run(&servers, &options).await?,
+        Command::Verify(servers) => {
+            if !verify::verify(&servers).await? {
+                return Ok(ExitCode::FAILURE);
+            }
+        }
+        Command::Repair(servers) => verify::repair(&servers).await?,
+        Command::DeadLetters(servers) => dead_letters::run(&servers).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Gives a token that SIGTERM or Ctrl-C cancels. A second signal ends the process at once.
+fn prepare_service() -> io::Result<CancellationToken> {
+    // The usual soft limit of 1,024 open files is below our limit on connections.
+    let _ = getrlimit(Resource::RLIMIT_NOFILE)
+        .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let shutdown = CancellationToken::new();
+    let cancel = shutdown.clone();
+    tokio::spawn(async move {
+        loop {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+            if cancel.is_cancelled() {
+                std::process::exit(1);
+            }
+            cancel.cancel();
+        }
+    });
+    Ok(shutdown)
+}
+
+/// As when the output is piped to `head`.
+fn is_closed_output(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
