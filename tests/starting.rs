@@ -1,0 +1,152 @@
+//! `migrate`, `dev`, and what a process says when it cannot start.
+
+use std::os::unix::fs::symlink;
+
+use futures_util::future::join_all;
+use nix::sys::signal::Signal;
+
+use crate::harness::*;
+
+#[tokio::test]
+async fn a_missing_or_unreachable_server_gets_one_line_that_says_what_to_do() {
+    let stack = Stack::unmigrated(&[], false).await;
+    let nowhere = free_port();
+    for command in ["ingest", "consumer", "status", "migrate"] {
+        assert_contains(&run(likestream(&[command], &[])).await.refusal(), "set LIKESTREAM_MYSQL_URL");
+        let refusal =
+            run(stack.command(&[command], &[("MYSQL_URL", &stack.db.url(nowhere))])).await.refusal();
+        assert_contains(&refusal, &format!("MySQL at 127.0.0.1:{nowhere}"));
+    }
+    for command in ["ingest", "consumer", "status", "verify", "dead-letters"] {
+        assert_contains(&stack.run(&[command]).await.refusal(), "run `likestream migrate`");
+    }
+    stack.run(&["migrate"]).await.success();
+    let refusal = run(stack.command(&["ingest"], &[("REDIS_URL", &format!("redis://127.0.0.1:{nowhere}"))]))
+        .await
+        .refusal();
+    assert_contains(&refusal, &format!("Redis at 127.0.0.1:{nowhere}"));
+    assert_contains(&refusal, "LIKESTREAM_REDIS_URL");
+}
+
+#[tokio::test]
+async fn migrate_is_safe_to_race_to_repeat_and_to_interrupt() {
+    let stack = Stack::unmigrated(&[], false).await;
+    for finished in join_all((0..4).map(|_| stack.run(&["migrate", "--partitions", "3"]))).await {
+        assert_contains(&finished.success(), "3 partitions");
+    }
+    assert_contains(&stack.run(&["migrate"]).await.success(), "up to date");
+
+    // What a run leaves behind when it is killed between two statements.
+    stack
+        .db
+        .execute("UPDATE likestream_migrations SET success = FALSE; DROP TABLE likestream_partitions")
+        .await;
+    assert_contains(&stack.run(&["ingest"]).await.refusal(), "run `likestream migrate`");
+    stack.run(&["migrate", "--partitions", "3"]).await.success();
+    let (api, _consumer) = stack.both().await;
+    api.like_committed("ann", "17").await.ok();
+    assert_eq!(stack.cache.streams().await.len(), 3);
+}
+
+#[tokio::test]
+async fn ingest_is_ready_only_once_a_consumer_has_run() {
+    let stack = Stack::new(&[]).await;
+    let api = stack.ingest_with(&[("STORE_TIMEOUT", "1s")]).await;
+    api.get("/healthz").await.ok();
+    api.get("/readyz").await.problem(503, "unavailable");
+    assert_contains(&api.put(&edge_path("like", "ann", "17")).await.problem(503, "unavailable"), "consumer");
+    let consumer = stack.consumer().await;
+    api.ready().await;
+    assert_eq!(consumer.metric("likestream_possible_losses_total").await, 0.0);
+}
+
+#[tokio::test]
+async fn redis_is_checked_without_the_config_command() {
+    let mut stack = Stack::new(&[]).await;
+    let no_config = ["--rename-command", "CONFIG", ""];
+    stack.start_redis(&[&no_config[..], &["--maxmemory-policy", "allkeys-lru"]].concat()).await;
+    for command in ["ingest", "consumer"] {
+        assert_contains(&stack.run(&[command]).await.refusal(), "allkeys-lru");
+    }
+    stack.start_redis(&[&no_config[..], &["--appendonly", "no"]].concat()).await;
+    let (api, _consumer) = stack.both().await;
+    api.like_committed("ann", "17").await.ok();
+    assert_contains(&api.log(), "no append-only file");
+}
+
+#[tokio::test]
+async fn a_prefix_belongs_to_one_database() {
+    let (first, second) = tokio::join!(Stack::new(&[]), Stack::new(&[]));
+    let (api, _consumer) = first.both().await;
+    api.like("ann", "17").await;
+    let shared = first.redis.url();
+    for command in ["ingest", "consumer", "repair"] {
+        assert_contains(
+            &run(second.command(&[command], &[("REDIS_URL", &shared)])).await.refusal(),
+            "LIKESTREAM_PREFIX",
+        );
+    }
+    let own_prefix = [("REDIS_URL", shared.as_str()), ("PREFIX", "other")];
+    let (neighbour, _its_consumer) =
+        tokio::join!(second.ingest_with(&own_prefix), second.consumer_with(&own_prefix));
+    neighbour.ready().await;
+    assert_eq!(neighbour.like_committed("bo", "17").await.ok()["target_count"], 1);
+    assert_eq!(second.db.edges().await, ["like bo 17"]);
+}
+
+#[tokio::test]
+async fn dev_keeps_unflushed_entries_between_runs_and_stops_its_servers() {
+    let folder = scratch_folder();
+    let programs = folder.path().join("bin");
+    std::fs::create_dir(&programs).unwrap();
+    symlink(redis_program(), programs.join("redis-server")).unwrap();
+    symlink(mysql_program(), programs.join("mysqld")).unwrap();
+    let [http, redis, mysql] = [(); 3].map(|()| free_port());
+    let dev = |flush_interval| {
+        let ports = [
+            format!("--listen=127.0.0.1:{http}"),
+            format!("--redis-port={redis}"),
+            format!("--mysql-port={mysql}"),
+        ];
+        let mut command =
+            likestream(&["dev", "--data-dir", "my data"], &[("FLUSH_INTERVAL", flush_interval)]);
+        command
+            .args(ports)
+            .current_dir(folder.path())
+            .env("PATH", format!("{}:/usr/bin:/bin", programs.display()));
+        command
+    };
+    let db = Database { name: "likestream".into(), port: mysql };
+
+    let mut first = Service::start(dev("1h"), &folder.path().join("first.log"), http).await;
+    first.like("ann", "17").await;
+    assert_contains(&first.log(), &format!("redis-cli -p {redis}"));
+    assert_contains(&run(dev("1h")).await.refusal(), "another `likestream dev`");
+    assert_eq!(db.edge_count().await, 0);
+    first.process.signal(Signal::SIGINT);
+    assert!(first.process.ended().await.success());
+    assert!(
+        [http, redis, mysql].iter().all(|&port| std::net::TcpStream::connect(("127.0.0.1", port)).is_err())
+    );
+
+    let second = Service::start(dev("1h"), &folder.path().join("second.log"), http).await;
+    assert_eq!(db.edges().await, ["like ann 17"]);
+    drop(second);
+    for port in [redis, mysql] {
+        eventually("a killed dev's servers end", async || {
+            std::net::TcpStream::connect(("127.0.0.1", port)).is_err()
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn dev_leaves_alone_a_server_that_holds_its_port() {
+    let stack = Stack::unmigrated(&[], false).await;
+    let mut dev = likestream(&["dev", &format!("--redis-port={}", stack.redis.port)], &[]);
+    dev.current_dir(stack.folder.path()).env("PATH", std::env::var_os("PATH").unwrap());
+    let finished = run(dev).await;
+    assert_eq!(finished.code, Some(1));
+    assert_contains(&finished.stderr, "--redis-port");
+    assert_eq!(stack.cache.call::<i64>(&["DBSIZE"]).await, 0);
+}
