@@ -87,6 +87,7 @@ fn prepare_service() -> io::Result<CancellationToken> {
             if cancel.is_cancelled() {
                 std::process::exit(1);
             }
+            tracing::info!("stopping once the work under way is done");
             cancel.cancel();
         }
     });

@@ -2,9 +2,21 @@
 
 mod harness;
 
+mod access;
+mod backpressure;
 mod bad_input;
 mod caching;
+mod chaos;
 mod consumers;
+mod documents;
+mod durability;
+mod limits;
 mod model;
+mod monitoring;
+mod operating;
+mod outages;
+mod reads;
+mod recovery;
+mod settings;
 mod starting;
 mod writes;

@@ -30,7 +30,7 @@ pub struct Trap {
 }
 
 struct Snare {
-    text: String,
+    text: Vec<u8>,
     hold: Hold,
     sprung: oneshot::Sender<()>,
     release: oneshot::Receiver<()>,
@@ -89,10 +89,10 @@ impl Proxy {
         Self { port, shared, _stop: stop.drop_guard() }
     }
 
-    pub fn trap(&self, text: &str, hold: Hold) -> Trap {
+    pub fn trap(&self, text: impl AsRef<[u8]>, hold: Hold) -> Trap {
         let ((sprung, on_sprung), (release, on_release)) = (oneshot::channel(), oneshot::channel());
         self.shared.snares.lock().unwrap().push(Snare {
-            text: text.into(),
+            text: text.as_ref().into(),
             hold,
             sprung,
             release: on_release,
@@ -108,11 +108,6 @@ impl Proxy {
         self.shared.delay_ms.store(milliseconds, Relaxed);
     }
 
-    /// New connections go to another port, as when a name moves to another server.
-    pub fn point_to(&self, port: u16) {
-        self.shared.upstream.store(port.into(), Relaxed);
-    }
-
     /// How many requests that contain `text` pass while `work` runs.
     pub async fn count_during(&self, text: &str, work: impl Future) -> usize {
         *self.shared.recorded.lock().unwrap() = Some(Vec::new());
@@ -124,13 +119,13 @@ impl Proxy {
             .take()
             .unwrap()
             .iter()
-            .filter(|bytes| contains(bytes, text))
+            .filter(|bytes| contains(bytes, text.as_bytes()))
             .count()
     }
 }
 
-fn contains(bytes: &[u8], text: &str) -> bool {
-    bytes.windows(text.len()).any(|window| window == text.as_bytes())
+fn contains(bytes: &[u8], text: &[u8]) -> bool {
+    bytes.windows(text.len()).any(|window| window == text)
 }
 
 async fn relay(mut client: TcpStream, shared: Arc<Shared>) -> Option<()> {

@@ -152,7 +152,8 @@ impl Stack {
 
     pub async fn restart_redis_empty(&mut self) {
         self.redis.process.kill();
-        std::fs::remove_dir_all(self.folder.path().join("redis")).unwrap();
+        // With the append-only file on, Redis does not load a snapshot.
+        std::fs::remove_dir_all(self.folder.path().join("redis/appendonlydir")).unwrap();
         self.start_redis(&[]).await;
     }
 

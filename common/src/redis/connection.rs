@@ -2,6 +2,8 @@
 //!
 //! The crate's own `ConnectionManager` keeps a connection that timed out or that answers `READONLY`.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
@@ -9,6 +11,7 @@ use redis::io::tcp::TcpSettings;
 use redis::{
     AsyncConnectionConfig, Client, Cmd, FromRedisValue, IntoConnectionInfo, ProtocolVersion, RedisError,
 };
+use redis::{PushInfo, PushKind};
 use tokio::sync::Mutex;
 
 use crate::settings::Secret;
@@ -17,15 +20,14 @@ use crate::{Outage, StoreError, StoreResult};
 pub(super) struct Connection {
     client: Client,
     timeout: Duration,
-    current: Mutex<Current>,
+    current: Mutex<Option<Live>>,
     outage: Outage,
 }
 
-#[derive(Default)]
-struct Current {
-    /// Counts connections, so that a late failure of an old one does not discard its successor.
-    serial: u64,
-    connection: Option<MultiplexedConnection>,
+#[derive(Clone)]
+struct Live {
+    connection: MultiplexedConnection,
+    is_broken: Arc<AtomicBool>,
 }
 
 impl Connection {
@@ -62,29 +64,31 @@ impl Connection {
 
     /// Sends the command once. It is never sent again: a repeated write could undo another client's.
     pub async fn send<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, RedisError> {
-        let (serial, mut connection) = tokio::time::timeout(self.timeout, self.current())
+        let mut live = tokio::time::timeout(self.timeout, self.current())
             .await
             .map_err(|_| std::io::Error::from(std::io::ErrorKind::TimedOut))??;
-        let reply = command.query_async(&mut connection).await;
+        let reply = command.query_async(&mut live.connection).await;
         if let Err(error) = &reply
             && (error.is_io_error() || error.is_unrecoverable_error() || error.code() == Some("READONLY"))
         {
-            let mut current = self.current.lock().await;
-            if current.serial == serial {
-                current.connection = None;
-            }
+            live.is_broken.store(true, Relaxed);
         }
         reply
     }
 
-    async fn current(&self) -> Result<(u64, MultiplexedConnection), RedisError> {
+    async fn current(&self) -> Result<Live, RedisError> {
         let mut current = self.current.lock().await;
-        if let Some(connection) = &current.connection {
-            return Ok((current.serial, connection.clone()));
+        if let Some(live) = current.as_ref().filter(|live| !live.is_broken.load(Relaxed)) {
+            return Ok(live.clone());
         }
-        let connection = self.dial(AsyncConnectionConfig::new()).await?;
-        *current = Current { serial: current.serial + 1, connection: Some(connection.clone()) };
-        Ok((current.serial, connection))
+        // Hearing of a closed connection at once spares the next write, which could not be repeated.
+        let is_broken = Arc::new(AtomicBool::new(false));
+        let on_push = is_broken.clone();
+        let config = AsyncConnectionConfig::new().set_push_sender(move |push: PushInfo| {
+            on_push.fetch_or(push.kind == PushKind::Disconnection, Relaxed);
+            Ok::<(), ()>(())
+        });
+        Ok(current.insert(Live { connection: self.dial(config).await?, is_broken }).clone())
     }
 
     pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> StoreResult<T> {

@@ -37,7 +37,8 @@ impl Call for Loads {
     async fn run(servers: &Servers, questions: &[Question]) -> StoreResult<Vec<Arc<Rows>>> {
         let rows =
             servers.read_mysql(|session| fetch(session, questions, servers.cache.set_cap as usize)).await?;
-        Ok(vec![Arc::new(rows); questions.len()])
+        let shared = Arc::new(rows);
+        Ok(vec![shared; questions.len()])
     }
 }
 

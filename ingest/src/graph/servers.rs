@@ -78,7 +78,7 @@ impl Servers {
     }
 
     /// Keeps the metrics and the memory limit current, and sees outages begin and end even with no
-    /// traffic. It also replaces a dead Redis connection before a write, which is never repeated, meets it.
+    /// traffic.
     pub async fn watch(&self) {
         let redis = async {
             loop {

@@ -1,0 +1,163 @@
+//! Clients that race on the same pairs, and record every call and reply.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use rand::RngExt;
+use rand::rngs::StdRng;
+use rand::seq::{IndexedRandom, IteratorRandom};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::checker::{Call, Record, Seen};
+use crate::harness::*;
+
+/// Clients work on a small window of ids that slides along. Pairs are then raced for, go quiet, are
+/// evicted and come back, and an unanswered write excuses little.
+const WINDOW: u64 = 6;
+const WRITES_PER_SLIDE: u64 = 400;
+const REVISITED: u64 = 30;
+const GIVE_UP: Duration = Duration::from_secs(8);
+
+pub type Pair = (u64, u64);
+
+#[derive(Default)]
+pub struct History {
+    clock: AtomicU64,
+    pub acknowledged_writes: AtomicU64,
+    pub unanswered_writes: AtomicU64,
+    pub is_over: AtomicBool,
+    pub by_pair: Mutex<HashMap<Pair, Vec<Record>>>,
+    pub losses: Mutex<Vec<Record>>,
+}
+
+impl History {
+    pub fn tick(&self) -> u64 {
+        self.clock.fetch_add(1, SeqCst)
+    }
+
+    pub fn record(&self, pair: Pair, start: u64, call: Call) {
+        let end = self.tick();
+        self.by_pair.lock().unwrap().entry(pair).or_default().push(Record { start, end, call });
+    }
+}
+
+pub fn seen(created_at: Option<&str>) -> Seen {
+    created_at.map(|time| {
+        let mut hasher = DefaultHasher::new();
+        time.hash(&mut hasher);
+        hasher.finish()
+    })
+}
+
+pub struct Client {
+    pub apis: Vec<Api>,
+    pub history: Arc<History>,
+    pub random: StdRng,
+}
+
+impl Client {
+    pub async fn run(mut self) {
+        while !self.history.is_over.load(SeqCst) {
+            let (api, pair) = (self.apis.choose(&mut self.random).unwrap().clone(), (self.id(), self.id()));
+            let is_answered = match self.random.random_range(0..10) {
+                0..3 => self.write_one(&api, pair).await,
+                3..6 => self.write_batch(&api, pair.0).await,
+                6..9 => self.read(&api, pair).await,
+                _ => self.read_node(&api, pair.1).await,
+            };
+            if !is_answered {
+                // As real clients back off. Nothing depends on it.
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        }
+    }
+
+    fn id(&mut self) -> u64 {
+        let first = REVISITED + self.history.acknowledged_writes.load(SeqCst) / WRITES_PER_SLIDE;
+        let back = if self.random.random_bool(0.1) { REVISITED } else { 0 };
+        self.random.random_range(first - back..first + WINDOW)
+    }
+
+    fn durability(&mut self) -> (bool, &'static str) {
+        if self.random.random_bool(0.15) { (true, "?durability=committed") } else { (false, "") }
+    }
+
+    async fn write_one(&mut self, api: &Api, pair: Pair) -> bool {
+        let (linked, (committed, query)) = (self.random.random(), self.durability());
+        let path = format!("/v1/like/actors/{}/targets/{}{query}", pair.0, pair.1);
+        let start = self.history.tick();
+        let result = answer(api.request(if linked { Method::PUT } else { Method::DELETE }, &path)).await;
+        self.record_write(pair, start, linked, committed, result.as_ref());
+        result.is_some()
+    }
+
+    async fn write_batch(&mut self, api: &Api, actor: u64) -> bool {
+        let (first, (committed, query)) = (self.id(), self.durability());
+        let targets = (first..first + WINDOW).sample(&mut self.random, 4);
+        let writes: Vec<(u64, bool)> =
+            targets.into_iter().map(|target| (target, self.random.random())).collect();
+        let event = |&(target, linked): &(u64, bool)| json!({"type": if linked { "like" } else { "unlike" }, "actor": actor, "target": target});
+        let body = json!({ "events": writes.iter().map(event).collect::<Vec<_>>() });
+        let start = self.history.tick();
+        let reply = answer(api.request(Method::POST, &format!("/v1/events{query}")).json(&body)).await;
+        for (index, (target, linked)) in writes.into_iter().enumerate() {
+            self.record_write(
+                (actor, target),
+                start,
+                linked,
+                committed,
+                reply.as_ref().map(|reply| &reply["results"][index]),
+            );
+        }
+        reply.is_some()
+    }
+
+    fn record_write(&self, pair: Pair, start: u64, linked: bool, committed: bool, result: Option<&Value>) {
+        let Some(result) = result else {
+            self.history.unanswered_writes.fetch_add(1, SeqCst);
+            return self.history.record(pair, start, Call::Unanswered { linked });
+        };
+        assert_eq!(result["linked"], linked);
+        for count in [&result["actor_count"], &result["target_count"]] {
+            assert!(count.as_i64().unwrap() >= i64::from(linked), "{pair:?}: {result}");
+        }
+        self.history.acknowledged_writes.fetch_add(1, SeqCst);
+        let call = Call::Write {
+            result: seen(result["created_at"].as_str()),
+            changed: result["changed"] == true,
+            committed,
+        };
+        self.history.record(pair, start, call);
+    }
+
+    async fn read(&self, api: &Api, pair: Pair) -> bool {
+        let start = self.history.tick();
+        let Some(edge) =
+            answer(api.request(Method::GET, &format!("/v1/like/actors/{}/targets/{}", pair.0, pair.1))).await
+        else {
+            return false;
+        };
+        self.history.record(pair, start, Call::Read(seen(edge["created_at"].as_str())));
+        true
+    }
+
+    /// Loads lists and counts into the cache, where the check at rest finds any that went wrong.
+    async fn read_node(&mut self, api: &Api, id: u64) -> bool {
+        let paths = [
+            format!("targets/{id}"),
+            format!("targets/{id}/actors?limit=3"),
+            format!("actors/{id}/targets?limit=3"),
+        ];
+        answer(api.request(Method::GET, &format!("/v1/like/{}", paths.choose(&mut self.random).unwrap())))
+            .await
+            .is_some()
+    }
+}
+
+async fn answer(request: reqwest::RequestBuilder) -> Option<Value> {
+    Reply::try_of(request.timeout(GIVE_UP)).await.filter(|reply| reply.status != 503).map(|reply| reply.ok())
+}

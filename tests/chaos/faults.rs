@@ -1,0 +1,228 @@
+//! The deployment under test, and the harm that can be done to it.
+
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use rand::RngExt;
+use rand::rngs::StdRng;
+
+use super::checker::{Call, Record};
+use super::clients::History;
+use crate::harness::*;
+
+const SERVICES: [&str; 4] = ["ingest", "ingest", "consumer", "consumer"];
+const SETTINGS: [(&str, &str); 5] = [
+    ("SET_CAP", "3"),
+    ("BATCH_SIZE", "40"),
+    ("FLUSH_INTERVAL", "40ms"),
+    ("RELEASE_DELAY", "30ms"),
+    ("STORE_TIMEOUT", "1800ms"),
+];
+/// How long a fault waits for the moment that it aims at. If none comes, the fault is not counted.
+const AMBUSH: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    KillIngest,
+    KillConsumer,
+    KillRedis,
+    KillMysql,
+    FreezeIngest,
+    FreezeConsumer,
+    FreezeRedis,
+    FreezeMysql,
+    CutConnections,
+    DelayConnections,
+    CutBeforeCommit,
+    CutAfterCommit,
+    HoldLoadAcrossCommit,
+    HoldLoadAcrossRecovery,
+    Evict,
+    FlushScripts,
+    WipeRedis,
+    RestartRedisEmpty,
+    RestartRedisFromSnapshot,
+}
+
+use Fault::*;
+
+pub const FAULTS: [Fault; 19] = [
+    KillIngest,
+    KillConsumer,
+    KillRedis,
+    KillMysql,
+    FreezeIngest,
+    FreezeConsumer,
+    FreezeRedis,
+    FreezeMysql,
+    CutConnections,
+    DelayConnections,
+    CutBeforeCommit,
+    CutAfterCommit,
+    HoldLoadAcrossCommit,
+    HoldLoadAcrossRecovery,
+    Evict,
+    FlushScripts,
+    WipeRedis,
+    RestartRedisEmpty,
+    RestartRedisFromSnapshot,
+];
+
+/// A service with its own proxies to the two servers.
+struct Member {
+    service: Service,
+    redis: (Proxy, String),
+    mysql: (Proxy, String),
+}
+
+pub struct Deployment {
+    members: Vec<Member>,
+    pub stack: Stack,
+    random: StdRng,
+}
+
+impl Deployment {
+    pub async fn start(random: StdRng) -> Self {
+        let stack = Stack::with_own_mysql(&SETTINGS).await;
+        let mut members = Vec::new();
+        for name in SERVICES {
+            let (redis, mysql) = (stack.redis_proxy().await, stack.mysql_proxy().await);
+            let service = start_service(&stack, name, free_port(), &redis.1, &mysql.1).await;
+            members.push(Member { service, redis, mysql });
+        }
+        members[0].service.ready().await;
+        stack.snapshot_redis().await;
+        Self { members, stack, random }
+    }
+
+    pub fn apis(&self) -> Vec<Api> {
+        self.members[..2].iter().map(|member| member.service.api.clone()).collect()
+    }
+
+    /// Does the harm and undoes it. Says whether it hit.
+    pub async fn suffer(&mut self, fault: Fault, history: &History) -> bool {
+        let (ingest, consumer) = (self.random.random_range(0..2), self.random.random_range(2..4));
+        let anyone = if self.random.random() { ingest } else { consumer };
+        match fault {
+            KillIngest => self.restart(ingest).await,
+            KillConsumer => self.restart(consumer).await,
+            KillRedis => self.stack.start_redis(&[]).await,
+            KillMysql => {
+                self.stack.kill_mysql();
+                self.stack.start_mysql().await;
+            }
+            FreezeIngest | FreezeConsumer | FreezeRedis | FreezeMysql => {
+                let pause = self.pause();
+                let process = match fault {
+                    FreezeIngest => &mut self.members[ingest].service.process,
+                    FreezeConsumer => &mut self.members[consumer].service.process,
+                    FreezeRedis => &mut self.stack.redis.process,
+                    _ => &mut self.stack.mysql.as_mut().unwrap().process,
+                };
+                process.signal(Signal::SIGSTOP);
+                pause.await;
+                process.signal(Signal::SIGCONT);
+            }
+            CutConnections => self.some_proxy(anyone).cut_all(),
+            DelayConnections => {
+                let (pause, delay_ms) = (self.pause(), self.random.random_range(5..200));
+                let proxy = self.some_proxy(anyone);
+                proxy.delay(delay_ms);
+                pause.await;
+                proxy.delay(0);
+            }
+            CutBeforeCommit => return self.cut_commit(consumer, Hold::Request).await,
+            CutAfterCommit => return self.cut_commit(consumer, Hold::Reply).await,
+            HoldLoadAcrossCommit | HoldLoadAcrossRecovery => {
+                return self.hold_load(ingest, fault, history).await;
+            }
+            Evict => drop(self.stack.cache.evict(self.random.random(), self.random.random()).await),
+            FlushScripts => self.stack.cache.call(&["SCRIPT", "FLUSH"]).await,
+            WipeRedis | RestartRedisEmpty | RestartRedisFromSnapshot => self.lose_redis(fault, history).await,
+        }
+        if self.random.random_bool(0.2) {
+            self.stack.snapshot_redis().await;
+        }
+        true
+    }
+
+    /// Mostly short, and sometimes longer than the services' timeouts.
+    fn pause(&mut self) -> tokio::time::Sleep {
+        let longest_ms = match self.random.random_range(0..40) {
+            0 if number_from_environment("CHAOS_FAULTS").is_some() => 20_000,
+            0..8 => 2500,
+            _ => 400,
+        };
+        tokio::time::sleep(Duration::from_millis(self.random.random_range(longest_ms / 2..longest_ms)))
+    }
+
+    fn some_proxy(&mut self, member: usize) -> &Proxy {
+        let member = &self.members[member];
+        if self.random.random() { &member.redis.0 } else { &member.mysql.0 }
+    }
+
+    async fn restart(&mut self, index: usize) {
+        let member = &mut self.members[index];
+        member.service.process.kill();
+        member.service = start_service(
+            &self.stack,
+            SERVICES[index],
+            member.service.port,
+            &member.redis.1,
+            &member.mysql.1,
+        )
+        .await;
+    }
+
+    async fn cut_commit(&mut self, consumer: usize, hold: Hold) -> bool {
+        let proxy = &self.members[consumer].mysql.0;
+        // Only a transaction that has looked up pairs has something to commit.
+        let (mut pairs, mut commit) = (proxy.trap("[[\"like\"", Hold::Request), None);
+        if pairs.springs_within(AMBUSH).await {
+            commit = Some(proxy.trap(COMMIT, hold));
+        }
+        pairs.release();
+        let Some(mut commit) = commit else { return false };
+        commit.springs_within(AMBUSH).await
+    }
+
+    async fn hold_load(&mut self, ingest: usize, fault: Fault, history: &History) -> bool {
+        let mut rows = self.members[ingest].mysql.0.trap("[[\"like\"", Hold::Reply);
+        self.stack.cache.evict(1.0, 0).await;
+        let has_hit = rows.springs_within(AMBUSH).await;
+        if fault == HoldLoadAcrossRecovery {
+            self.lose_redis(WipeRedis, history).await;
+        }
+        // Time for commits and releases, with evictions all along, but less than the request waits.
+        for _ in 0..self.random.random_range(10..40) {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+            self.stack.cache.evict(1.0, 0).await;
+        }
+        rows.release();
+        has_hit
+    }
+
+    async fn lose_redis(&mut self, fault: Fault, history: &History) {
+        let start = history.tick();
+        match fault {
+            // Unlike FLUSHALL, this spares the snapshot on disk, which can then be older than a recovery.
+            WipeRedis => self.stack.cache.call(&["FLUSHDB"]).await,
+            RestartRedisEmpty => self.stack.restart_redis_empty().await,
+            _ => self.stack.restart_redis_from_snapshot().await,
+        }
+        history.losses.lock().unwrap().push(Record { start, end: history.tick(), call: Call::Loss });
+    }
+
+    /// Nothing that a fault does may end a service.
+    pub fn assert_all_alive(&mut self) {
+        for member in &mut self.members {
+            member.service.process.check_alive().unwrap();
+            assert!(!member.service.log().contains("panicked"));
+        }
+    }
+}
+
+async fn start_service(stack: &Stack, name: &str, port: u16, redis_url: &str, mysql_url: &str) -> Service {
+    let (command, log) = stack.service(name, port, &[("REDIS_URL", redis_url), ("MYSQL_URL", mysql_url)]);
+    Service::start(command, &log, port).await
+}
