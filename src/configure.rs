@@ -70,6 +70,12 @@ fn check_variables(settings: &Settings) -> anyhow::Result<()> {
         {
             bail!("{name} is not a setting; did you mean {meant}?");
         }
+        let is_about_access = ["KEY", "SECRET", "TOKEN", "JW"].iter().any(|word| name.contains(word));
+        if is_about_access && !settings.keys().any(|key| variable_of(key) == name) {
+            bail!(
+                "{name} is not a setting; keys go in LIKESTREAM_READ_KEYS, LIKESTREAM_API_KEYS or LIKESTREAM_ADMIN_KEYS"
+            );
+        }
     }
     Ok(())
 }
@@ -115,6 +121,9 @@ fn match_words(words: &[OsString], settings: &Settings) -> anyhow::Result<ArgMat
                 anyhow!(
                     "an argument has no flag before it; separate a list's items by commas, and see --help"
                 )
+            }
+            ErrorKind::InvalidSubcommand if error.get(ContextKind::SuggestedSubcommand).is_none() => {
+                anyhow!("no such command; see --help")
             }
             _ => error.exit(),
         }

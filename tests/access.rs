@@ -80,6 +80,7 @@ async fn every_route_lets_in_exactly_the_keys_that_it_should() {
 async fn with_no_key_ingest_stays_on_loopback() {
     let stack = Stack::new(&[("LISTEN", "0.0.0.0:1"), ("API_KEYS", "")]).await;
     assert_contains(&stack.run(&["ingest"]).await.refusal(), "--insecure-no-auth");
+    assert_contains(&stack.run(&["ingest", "--api-keys", " "]).await.refusal(), "holds no key");
     // With a key or the flag it gets as far as Redis, which is missing so that nothing ever listens.
     let no_redis = format!("redis://127.0.0.1:{}", free_port());
     for allowed in ["--insecure-no-auth", "--read-keys=k"] {
@@ -93,7 +94,7 @@ async fn with_no_key_ingest_stays_on_loopback() {
 #[tokio::test]
 async fn no_secret_reaches_help_or_an_error() {
     let stack = Stack::new(&[]).await;
-    let (redis, mysql, database) = (stack.redis.port, stack.db.port, &stack.db.name);
+    let (redis, mysql, database) = (stack.redis.port(), stack.db.port, &stack.db.name);
     let file = stack.folder.path().join("settings.toml");
     std::fs::write(&file, "api_keys = \"s3cret\nmysql_url = s3cret").unwrap();
     let file = file.to_str().unwrap();
@@ -105,6 +106,7 @@ async fn no_secret_reaches_help_or_an_error() {
     let mut outputs = vec![
         run(likestream(&["ingest", "--help"], &secrets)).await,
         run(likestream(&["dev", "-h"], &secrets)).await,
+        run(likestream(&["mysql://a:s3cret@b/c"], &[])).await,
     ];
     for arguments in [
         format!("--mysql-url mysql://root:s3cret@127.0.0.1:{mysql}/{database}"),
@@ -117,6 +119,7 @@ async fn no_secret_reaches_help_or_an_error() {
         format!("--config {file}"),
         "--api-keys first s3cret".into(),
         "--api-key=s3cret".into(),
+        "--api-keys --s3cret --set-cap 0".into(),
         "--api-keys s3creté".into(),
         "--listen s3cret".into(),
     ] {

@@ -34,10 +34,11 @@ async fn assert_drains_and_accepts_again(stack: &Stack, api: &Api, accepted: usi
 
 #[tokio::test]
 async fn a_full_backlog_refuses_only_changes_and_does_not_wait_for_the_flush_interval() {
-    let stack = Stack::new(&[("MAX_BACKLOG", "50"), ("FLUSH_INTERVAL", "1h")]).await;
+    let stack = Stack::on(Topology::Single, &[("MAX_BACKLOG", "50"), ("FLUSH_INTERVAL", "1h")]).await;
     let api = stack.ingest_alone().await;
     assert_eq!(fill(&api, 1).await, 50);
     assert_eq!(stack.cache.backlog().await, 50);
+    assert_contains(&stack.run(&["status"]).await.success(), "writes were just refused");
     assert_eq!(api.like("7", "7").await["changed"], false);
     assert_eq!(api.likes_of("cold").await, 0);
 
@@ -50,7 +51,7 @@ async fn a_full_backlog_refuses_only_changes_and_does_not_wait_for_the_flush_int
 
 #[tokio::test]
 async fn one_stuck_partition_cannot_pin_without_bound() {
-    let stack = Stack::new(&[("MAX_PINNED", "300")]).await;
+    let stack = Stack::on(Topology::Single, &[("MAX_PINNED", "300")]).await;
     let (api, consumer) = stack.both().await;
     let mut holder = stack.db.connect().await;
     sqlx::raw_sql("BEGIN; SELECT * FROM likestream_partitions WHERE id = 0 FOR UPDATE")
@@ -72,14 +73,14 @@ async fn writes_are_refused_while_redis_still_has_room_for_cold_reads() {
     let api = stack.ingest_alone().await;
     let accepted = fill(&api, 200).await;
     assert!(accepted > 2000, "{accepted}");
-    assert!(stack.cache.info("used_memory").await < 14 << 20);
+    assert!(stack.cache.info("used_memory").await < stack.cache.info("maxmemory").await * 7 / 8);
     api.post("/v1/like/lookup", json!({"actor": "cold", "targets": numbered("cold", 1000)})).await.ok();
     assert_drains_and_accepts_again(&stack, &api, accepted).await;
 }
 
 #[tokio::test]
 async fn a_redis_that_is_out_of_memory_refuses_a_write_whole_and_still_drains() {
-    let stack = Stack::new(&[]).await;
+    let stack = Stack::on(Topology::Single, &[]).await;
     let api = stack.ingest_alone().await;
     api.events((0..100).map(|id| ("like", id.to_string(), id.to_string()))).await;
     // Another tenant's key, which cannot be evicted and which our estimate does not see.
@@ -114,4 +115,28 @@ async fn a_cache_that_is_full_of_evictable_keys_refuses_nothing() {
     }
     api.events(numbered("u", 1000).iter().map(|actor| ("like", actor, "17"))).await;
     assert_eq!(api.likes_of("17").await, 1000);
+}
+
+#[tokio::test]
+async fn committed_peers_of_pinned_nodes_count_towards_the_memory_limit() {
+    let mut stack = Stack::on(Topology::Single, &[("RELEASE_DELAY", "1h")]).await;
+    stack.start_redis(&["--maxmemory", "12mb"]).await;
+    let (api, _consumer) = stack.both().await;
+    for actor in 0.. {
+        let events: Vec<_> =
+            (0..600).map(|post| json!({"type": "like", "actor": actor, "target": post})).collect();
+        if api.post("/v1/events", json!({ "events": events })).await.status != 200 {
+            break;
+        }
+    }
+    assert!(stack.cache.info("used_memory").await < 11 << 20);
+}
+
+#[tokio::test]
+async fn each_partition_of_a_cluster_gets_its_share_of_the_backlog() {
+    let stack = Stack::on(Topology::CLUSTER, &[("MAX_BACKLOG", "80")]).await;
+    let api = stack.ingest_alone().await;
+    api.events(numbered("p", 10).iter().map(|post| ("like", "ann", post))).await;
+    api.put(&edge_path("like", "ann", "one more")).await.problem(503, "backlog_full");
+    api.like("17", "in another partition").await;
 }

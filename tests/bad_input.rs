@@ -24,6 +24,7 @@ async fn a_bad_path_is_refused() {
         &api.put("/v1/lik/actors/a/targets/1").await.problem(404, "unknown_relation"),
         "like, follow",
     );
+    assert_contains(&api.put("/v1/like/actors/100%/targets/1").await.problem(400, "invalid_id"), "%25");
     api.put("/v1/follow/actors/a/targets/a").await.problem(400, "self_link");
     api.get("/v2/nothing").await.problem(404, "not_found");
     let wrong_method = api.post("/v1/like/actors/a/targets/1", json!({})).await;
@@ -41,6 +42,8 @@ async fn an_unknown_option_is_never_ignored() {
         (api.put(&format!("{edge}?durable=1")).await, "durable"),
         (api.put(&format!("{edge}?durability=sure")).await, "durability"),
         (api.get(&format!("{edge}?durability=committed")).await, "durability"),
+        (api.get("/v1/like/targets/1/actors?among=follow:%FF").await, "UTF-8"),
+        (Reply::of(api.request(Method::DELETE, &edge).header("If-None-Match", "*")).await, "If-None-Match"),
         (api.get("/v1/like/targets/1?limit=5").await, "limit"),
         (api.get("/v1/like/targets/1/actors?limit=0").await, "limit"),
         (api.get("/v1/like/targets/1/actors?limit=1001").await, "limit"),

@@ -59,19 +59,45 @@ async fn a_large_body_is_refused_before_it_is_all_sent() {
 
 #[tokio::test]
 async fn requests_beyond_the_limit_are_refused_while_probes_still_answer() {
-    let stack = Stack::new(&[("MAX_IN_FLIGHT", "3"), ("BODY_TIMEOUT", "1h")]).await;
+    let stack = Stack::new(&[("MAX_IN_FLIGHT", "1"), ("BODY_TIMEOUT", "1h")]).await;
     let api = stack.ingest_alone().await;
-    // The go-ahead shows that the request has been admitted. Its body is worth two more places.
+    // The go-ahead shows that the request has been admitted.
     let mut large =
         send(api.port, &format!("{POST}expect: 100-continue\r\ncontent-length: 40000\r\n\r\n")).await;
     assert!(large.read(&mut [0; 100]).await.unwrap() > 0);
     assert_contains(
         &api.get("/v1/like/targets/17").await.problem(503, "unavailable"),
-        "3 requests in flight",
+        "1 requests in flight",
     );
     api.get("/readyz").await.ok();
     drop(large);
     eventually("there is room again", async || api.get("/v1/like/targets/17").await.status == 200).await;
+}
+
+#[tokio::test]
+async fn bodies_count_against_their_limit_by_the_bytes_that_have_arrived() {
+    let stack = Stack::new(&[("BODY_TIMEOUT", "1h")]).await;
+    let api = stack.ingest_alone().await;
+    let (chunked, mut held) = (format!("{POST}transfer-encoding: chunked\r\n\r\n100000\r\n"), Vec::new());
+    for _ in 0..100 {
+        held.push(send(api.port, &format!("{chunked} ")).await);
+    }
+    let large = || {
+        Reply::of(
+            api.request(Method::POST, "/v1/events")
+                .header("content-type", "application/json")
+                .body(format!("{{\"events\": []}}{}", " ".repeat(1_040_000))),
+        )
+    };
+    large().await.ok();
+    for stream in &mut held[..70] {
+        let _ = stream.write_all(&[b' '; 1_000_000]).await;
+    }
+    let refusal =
+        futures_util::future::select_all(held.iter_mut().map(|stream| Box::pin(receive(stream)))).await.0;
+    assert_contains(&refusal, "64 MiB of bodies");
+    drop(held);
+    eventually("there is room again", async || large().await.status == 200).await;
 }
 
 #[tokio::test]

@@ -68,6 +68,35 @@ async fn drain_hurries_the_consumers_and_says_why_it_gave_up() {
 }
 
 #[tokio::test]
+async fn drain_does_not_vouch_for_a_redis_that_was_wiped() {
+    let stack = Stack::new(&[]).await;
+    stack.ingest_alone().await.like("ann", "17").await;
+    stack.cache.call::<()>(&["FLUSHALL"]).await;
+    assert_contains(&stack.run(&["drain", "--timeout", "500ms"]).await.refusal(), "was emptied");
+}
+
+#[tokio::test]
+async fn a_repair_that_is_killed_is_finished_by_a_consumer() {
+    let stack = Stack::new(&[]).await;
+    stack.db.seed("like", [("ann", "17")]).await;
+    stack.db.execute("UPDATE likestream_counts SET count = 5 WHERE role = 'target'").await;
+    let (api, _consumer) = stack.both().await;
+    assert_eq!(api.likes_of("17").await, 5);
+    let (proxy, url) = stack.mysql_proxy().await;
+    let mut asking = proxy.trap("recovery_wanted = TRUE", Hold::Request);
+    tokio::select! {
+        finished = run(stack.command(&["repair"], &[("MYSQL_URL", &url)])) => panic!("{finished:?}"),
+        () = async {
+            asking.sprung().await;
+            let mut mended = proxy.trap(COMMIT, Hold::Reply);
+            asking.release();
+            mended.sprung().await;
+        } => {}
+    }
+    eventually("the cache follows", async || api.likes_of("17").await == 1).await;
+}
+
+#[tokio::test]
 async fn verify_reports_wrong_count_rows_and_repair_mends_them() {
     let stack = Stack::new(&[]).await;
     stack.db.seed("like", numbered("u", 2500).iter().map(|actor| (actor, "big"))).await;

@@ -30,7 +30,9 @@ async fn while_mysql_is_down_the_cache_decides_what_it_can() {
         consumer.get("/metrics").await.text.contains(r#"reason="mysql""#)
     })
     .await;
-    assert_contains(&stack.run(&["status"]).await.stderr, "cannot use MySQL");
+    let status = stack.status().await;
+    assert_eq!(status["backlog"], 2);
+    assert_contains(&status["problems"].to_string(), "MySQL does not answer");
 
     stack.start_mysql().await;
     stack.flushed().await;
@@ -68,10 +70,10 @@ async fn while_redis_is_down_or_frozen_requests_are_refused() {
     let mut stack = Stack::new(&[("STORE_TIMEOUT", "1s")]).await;
     let (api, consumer) = stack.both().await;
     let path = edge_path("like", "ann", "17");
-    stack.redis.process.signal(Signal::SIGSTOP);
+    stack.redis.signal(Signal::SIGSTOP);
     api.put(&path).await.problem(503, "unavailable");
     api.get("/readyz").await.problem(503, "unavailable");
-    stack.redis.process.kill();
+    stack.redis.signal(Signal::SIGKILL);
     for _ in 0..20 {
         api.put(&path).await.problem(503, "unavailable");
         api.get(&path).await.problem(503, "unavailable");

@@ -137,7 +137,7 @@ async fn a_recovery_that_is_killed_at_any_step_is_finished_by_the_next_consumer(
             stack.start_redis(&[]).await;
             let (proxy, url) = if is_redis { stack.redis_proxy().await } else { stack.mysql_proxy().await };
             let setting = if is_redis { "REDIS_URL" } else { "MYSQL_URL" };
-            // Loading a script sends its text too, so its comments must not spring the trap.
+
             let mut trap = proxy.trap(if is_redis { packed(step) } else { step.into() }, hold);
             let doomed = stack.consumer_with(&[(setting, &url)]).await;
             trap.sprung().await;
@@ -147,11 +147,6 @@ async fn a_recovery_that_is_killed_at_any_step_is_finished_by_the_next_consumer(
             assert_healed(&stack, &api, &["flushed", "waiting"]).await;
         }
     }
-}
-
-/// A short string as MessagePack frames it.
-fn packed(text: &str) -> Vec<u8> {
-    rmp_serde::to_vec(text).unwrap()
 }
 
 #[tokio::test]
@@ -259,5 +254,37 @@ async fn a_deposed_redis_vouches_for_nothing_and_is_never_committed_from() {
     eventually("the old Redis is closed", async || deposed.get("/readyz").await.status == 503).await;
     api.like_committed("new", "post").await.ok();
     assert_eq!(stack.db.edges().await, ["like new post"]);
-    assert_eq!(Cache::new(successor.port).open_generation().await, Some(2));
+    assert_eq!(Cache::new([successor.port]).open_generation().await, Some(2));
+}
+
+#[tokio::test]
+async fn a_consumer_on_the_wrong_redis_does_not_take_over_when_a_right_one_leaves() {
+    let (stack, api, first) = with_a_write_waiting().await;
+    let _second = stack.consumer().await;
+    let wrong = own_redis(&stack.folder.path().join("wrong"), free_port(), &[]).await;
+    let stray = stack.consumer_with(&[("REDIS_URL", &wrong.url())]).await;
+    first.stop().await;
+    stray.logs("other consumers serve this database").await;
+    assert_eq!(stack.cache.open_generation().await, Some(1));
+    assert_healed(&stack, &api, &["flushed", "waiting"]).await;
+}
+
+#[tokio::test]
+async fn a_backup_of_another_deployment_can_be_loaded_over_a_new_database() {
+    let (stack, api, _consumer) = with_a_write_waiting().await;
+    stack.db.execute("UPDATE likestream_database SET id = REPEAT('f', 32), prefix = 'theirs'").await;
+    stack.generation_passes(1).await;
+    assert_healed(&stack, &api, &["flushed", "waiting"]).await;
+}
+
+#[tokio::test]
+async fn nodes_are_released_while_stamps_are_ahead_of_the_clock() {
+    let stack = Stack::new(&[]).await;
+    stack
+        .db
+        .execute("UPDATE likestream_partitions SET checkpoint = (UNIX_TIMESTAMP() + 86400) * 1000000")
+        .await;
+    let (api, _consumer) = stack.both().await;
+    api.events(numbered("p", 100).iter().map(|post| ("like", "ann", post))).await;
+    eventually("all nodes are released", async || stack.cache.pinned().await == 0).await;
 }

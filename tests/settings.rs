@@ -57,6 +57,7 @@ async fn a_misspelt_key_or_a_bad_value_is_refused_by_its_name() {
     }
     for (setting, expected) in [
         (("API_KEY", "k"), "did you mean LIKESTREAM_API_KEYS?"),
+        (("WRITE_KEYS", "k"), "keys go in"),
         (("CACHE_TTL", "600"), "LIKESTREAM_CACHE_TTL"),
         (("PREFIX", "{x}"), "LIKESTREAM_PREFIX"),
         (("RELATIONS", "like,unlike"), "undoes `like`"),

@@ -95,13 +95,41 @@ async fn a_prefix_belongs_to_one_database() {
 }
 
 #[tokio::test]
+async fn a_database_keeps_its_prefix_until_told_to_forget_it() {
+    let stack = Stack::new(&[]).await;
+    stack.ingest_alone().await.like("ann", "17").await;
+    for command in ["ingest", "consumer", "drain", "status", "verify"] {
+        assert_contains(
+            &stack.run(&[command, "--prefix", "typo"]).await.refusal(),
+            "uses the Redis prefix `ls`",
+        );
+    }
+    let consumer = stack.consumer().await;
+    stack.flushed().await;
+    consumer.stop().await;
+    stack.run(&["migrate", "--forget-prefix"]).await.success();
+    let (api, _consumer) =
+        tokio::join!(stack.ingest_with(&[("PREFIX", "new")]), stack.consumer_with(&[("PREFIX", "new")]));
+    assert_eq!(api.likes_of("17").await, 1);
+}
+
+#[tokio::test]
 async fn dev_keeps_unflushed_entries_between_runs_and_stops_its_servers() {
+    run_dev_twice(&[]).await;
+}
+
+#[tokio::test]
+async fn dev_runs_a_cluster_too() {
+    run_dev_twice(&["--cluster"]).await;
+}
+
+async fn run_dev_twice(options: &[&str]) {
     let folder = scratch_folder();
     let programs = folder.path().join("bin");
     std::fs::create_dir(&programs).unwrap();
     symlink(redis_program(), programs.join("redis-server")).unwrap();
     symlink(mysql_program(), programs.join("mysqld")).unwrap();
-    let [http, redis, mysql] = [(); 3].map(|()| free_port());
+    let (http, redis, mysql) = (free_port(), free_ports_in_a_row(6), free_port());
     let dev = |flush_interval| {
         let ports = [
             format!("--listen=127.0.0.1:{http}"),
@@ -112,6 +140,7 @@ async fn dev_keeps_unflushed_entries_between_runs_and_stops_its_servers() {
             likestream(&["dev", "--data-dir", "my data"], &[("FLUSH_INTERVAL", flush_interval)]);
         command
             .args(ports)
+            .args(options)
             .current_dir(folder.path())
             .env("PATH", format!("{}:/usr/bin:/bin", programs.display()));
         command
@@ -120,7 +149,7 @@ async fn dev_keeps_unflushed_entries_between_runs_and_stops_its_servers() {
 
     let mut first = Service::start(dev("1h"), &folder.path().join("first.log"), http).await;
     first.like("ann", "17").await;
-    assert_contains(&first.log(), &format!("redis-cli -p {redis}"));
+    assert_contains(&first.log(), &format!(" -p {redis}"));
     assert_contains(&run(dev("1h")).await.refusal(), "another `likestream dev`");
     assert_eq!(db.edge_count().await, 0);
     first.process.signal(Signal::SIGINT);
@@ -143,7 +172,7 @@ async fn dev_keeps_unflushed_entries_between_runs_and_stops_its_servers() {
 #[tokio::test]
 async fn dev_leaves_alone_a_server_that_holds_its_port() {
     let stack = Stack::unmigrated(&[], false).await;
-    let mut dev = likestream(&["dev", &format!("--redis-port={}", stack.redis.port)], &[]);
+    let mut dev = likestream(&["dev", &format!("--redis-port={}", stack.redis.port())], &[]);
     dev.current_dir(stack.folder.path()).env("PATH", std::env::var_os("PATH").unwrap());
     let finished = run(dev).await;
     assert_eq!(finished.code, Some(1));

@@ -11,8 +11,8 @@ pub enum StoreError {
     /// MySQL gave up a statement over a lock. The transaction can be done again.
     #[error("MySQL: {0}")]
     Contention(String),
-    /// A partition waits for a recovery. The script changed nothing.
-    #[error("the cache is closed until a consumer has recovered it")]
+    /// A partition waits for a recovery, a failover or a slot move. The script changed nothing.
+    #[error("Redis is failing over or moving a slot, or waits for a consumer to recover it")]
     Closed,
     /// The backlog, or Redis's memory, is at its limit.
     #[error("the backlog is full")]

@@ -2,13 +2,18 @@
 //! file key, help and default.
 
 use std::fmt;
+use std::io::Read;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, value_parser};
 use url::Url;
 
 use crate::{StoreError, StoreResult};
+
+const DEFAULT_PREFIX: &str = "ls";
+const MAX_CERTIFICATE_FILE_BYTES: u64 = 4 * 1024 * 1024;
 
 /// Text that must not be printed. Parsing cannot fail, because clap would echo the value.
 #[derive(Clone)]
@@ -49,7 +54,8 @@ impl fmt::Debug for Secret {
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Servers")]
 pub struct ServerSettings {
-    /// Redis, as redis://[[user]:password@]host[:port][/number]
+    /// Redis, as redis://host:port, redis+cluster://host:port,… or redis+sentinel://host:port,…/name.
+    /// `rediss` means TLS
     #[arg(long, env = "LIKESTREAM_REDIS_URL", hide_env_values = true, value_name = "URL")]
     #[arg(default_value = "redis://127.0.0.1:6379")]
     pub redis_url: Secret,
@@ -59,8 +65,40 @@ pub struct ServerSettings {
     pub mysql_url: Option<Secret>,
 
     /// The start of every Redis key
-    #[arg(long, env = "LIKESTREAM_PREFIX", default_value = "ls", value_parser = parse_prefix)]
+    #[arg(long, env = "LIKESTREAM_PREFIX", default_value = DEFAULT_PREFIX, value_parser = parse_prefix)]
     pub prefix: String,
+
+    /// A PEM file of the authorities that Redis's certificate is checked against, instead of the system's
+    #[arg(long, env = "LIKESTREAM_REDIS_CA", value_name = "FILE")]
+    pub redis_ca: Option<PathBuf>,
+
+    /// A PEM file of further authorities for MySQL's certificate. It turns TLS on
+    #[arg(long, env = "LIKESTREAM_MYSQL_CA", value_name = "FILE")]
+    pub mysql_ca: Option<PathBuf>,
+
+    /// The user for the sentinels. The login in the URL is for the Redis servers
+    #[arg(long, env = "LIKESTREAM_SENTINEL_USER", value_name = "NAME")]
+    pub sentinel_user: Option<String>,
+
+    /// The password for the sentinels
+    #[arg(long, env = "LIKESTREAM_SENTINEL_PASSWORD", hide_env_values = true, value_name = "PASSWORD")]
+    #[arg(allow_hyphen_values = true)]
+    pub sentinel_password: Option<Secret>,
+}
+
+impl ServerSettings {
+    /// For private servers, which need no other setting.
+    pub fn for_urls(redis_url: String, mysql_url: String) -> Self {
+        Self {
+            redis_url: redis_url.into(),
+            mysql_url: Some(mysql_url.into()),
+            prefix: DEFAULT_PREFIX.into(),
+            redis_ca: None,
+            mysql_ca: None,
+            sentinel_user: None,
+            sentinel_password: None,
+        }
+    }
 }
 
 #[derive(Args, Clone, Copy, Debug)]
@@ -92,6 +130,26 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
     let first = text.trim().to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
     first.ok_or_else(|| "give an address and a port, such as 127.0.0.1:8080 or [::]:8080".into())
+}
+
+pub(crate) fn read_certificates(variable: &str, file: &Path) -> StoreResult<Vec<u8>> {
+    let refuse = |cause: &dyn fmt::Display| {
+        StoreError::Setup(format!("cannot use {} as {variable}: {cause}", file.display()))
+    };
+    let mut bytes = Vec::new();
+    let opened = std::fs::File::open(file).map_err(|error| refuse(&error))?;
+    if opened.take(MAX_CERTIFICATE_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(|error| refuse(&error))?
+        as u64
+        > MAX_CERTIFICATE_FILE_BYTES
+    {
+        return Err(refuse(&"it is larger than 4 MiB"));
+    }
+    // Some editors put a byte-order mark first, which hides the first certificate from the PEM reader.
+    let text = String::from_utf8_lossy(&bytes);
+    match text.find("-----BEGIN CERTIFICATE-----") {
+        Some(start) => Ok(text[start..].into()),
+        None => Err(refuse(&"it holds no certificate in PEM format")),
+    }
 }
 
 /// Braces would change a key's hash tag, and glob characters the meaning of a `SCAN` pattern.

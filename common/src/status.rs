@@ -5,11 +5,12 @@ use std::time::Duration;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::redis::{PartitionState, Survey};
+use crate::redis::{Cause, PartitionState, PartitionSurvey, Survey};
 use crate::{Stamp, Store, StoreResult};
 
-/// Beyond any flush interval that is likely to be meant.
-const STALLED_AFTER: Duration = Duration::from_mins(5);
+/// Beyond the flush interval, and beyond the time that a frozen consumer can hold a partition.
+const STALLED_AFTER: Duration = Duration::from_secs(20);
+const RECENT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Status {
@@ -72,7 +73,7 @@ impl Store {
             state: partition.state,
             backlog: partition.backlog,
             pending: partition.pending,
-            oldest_age_ms: partition.oldest.map(|oldest| survey.now.since(oldest).as_millis() as u64),
+            oldest_age_ms: partition.oldest_age().map(|age| age.as_millis() as u64),
             consumers: partition.consumers,
             last_commit: partition.committed_at.map(Stamp::to_rfc3339),
             last_error: partition.error.clone(),
@@ -99,18 +100,23 @@ fn problems(survey: &Survey) -> Vec<String> {
     let partitions = &survey.partitions;
     let mut problems = Vec::new();
     if partitions.iter().all(|partition| partition.consumers == 0) {
-        problems.push(match partitions.iter().filter_map(|partition| partition.consumer_seen_at).max() {
-            Some(seen) => {
-                format!("no consumer for {} s; start `likestream consumer`", survey.now.since(seen).as_secs())
-            }
+        let silences =
+            partitions.iter().filter_map(|partition| Some(partition.now.since(partition.consumer_seen_at?)));
+        problems.push(match silences.min() {
+            Some(silence) => format!("no consumer for {} s; start `likestream consumer`", silence.as_secs()),
             None => "no consumer has run on this Redis; start `likestream consumer`".into(),
         });
     }
     let closed = partitions.iter().find_map(|partition| match partition.state {
         PartitionState::Open => None,
-        PartitionState::Paused => Some("a recovery is under way"),
+        PartitionState::Paused if partition.cause == Some(Cause::RedisOutdated) => {
+            Some("consumers use another Redis than this one; compare their LIKESTREAM_REDIS_URL")
+        }
+        PartitionState::Paused => Some("a recovery is due or under way"),
         PartitionState::Missing => Some("Redis is new or was emptied, and waits for a consumer"),
-        PartitionState::Restarted => Some("Redis restarted or failed over, and waits for a consumer"),
+        PartitionState::Restarted => {
+            Some("Redis restarted, failed over or moved a slot, and waits for a consumer")
+        }
         PartitionState::Foreign => Some("the Redis prefix belongs to another database"),
     });
     problems.extend(closed.map(|reason| format!("requests are refused: {reason}")));
@@ -120,8 +126,22 @@ fn problems(survey: &Survey) -> Vec<String> {
     if let Some(error) = partitions.iter().find_map(|partition| partition.error.as_ref()) {
         problems.push(format!("commits fail: {error}"));
     }
-    if let Some(age) = survey.oldest_age().filter(|age| *age > STALLED_AFTER) {
-        problems.push(format!("the oldest entry has waited {} s", age.as_secs()));
+    let is_stalled = |partition: &&PartitionSurvey| {
+        partition.oldest_age()
+            > Some(STALLED_AFTER + Duration::from_millis(partition.flush_interval_ms.unwrap_or(0)))
+    };
+    if let Some(worst) = partitions.iter().filter(is_stalled).max_by_key(|partition| partition.oldest_age()) {
+        let waited = worst.oldest_age().unwrap_or_default().as_secs();
+        problems
+            .push(format!("an entry of partition {} has waited {waited} s for its commit", worst.partition));
+    }
+    if partitions
+        .iter()
+        .any(|partition| partition.refused_at.is_some_and(|at| partition.now.since(at) < RECENT))
+    {
+        problems.push(
+            "writes were just refused: the backlog, the pinned nodes or their memory reached a limit".into(),
+        );
     }
     problems
 }

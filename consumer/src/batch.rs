@@ -1,14 +1,17 @@
-//! One transaction: lock, claim, collapse, write, commit, acknowledge.
+//! One transaction: lock, claim, collapse, mirror, write, commit, acknowledge.
 
 use std::time::Instant;
 
 use futures_util::future::try_join_all;
 use likestream_common::entry::{Entry, EntryId};
 use likestream_common::mysql::{FinalState, PartitionRow, Session};
-use likestream_common::{Partition, Stamp, Store, StoreResult};
+use likestream_common::redis::Survey;
+use likestream_common::settings::CacheSettings;
+use likestream_common::{Partition, Store, StoreResult};
 use metrics::{counter, histogram};
 
 use crate::collapse::collapse;
+use crate::mirror::mirror_batch;
 
 /// What a transaction wrote. It is reported only once the transaction has committed.
 #[derive(Debug, Default)]
@@ -42,22 +45,24 @@ pub fn register_metrics() {
 }
 
 /// Commits the oldest entries of those partitions that no other consumer holds, and says whether
-/// there were any. `now` is Redis's time, for the lag.
+/// there were any.
 pub async fn commit_batch(
     store: &Store,
     partitions: &[Partition],
     consumer: &str,
     batch_size: usize,
-    now: Stamp,
+    cache: CacheSettings,
+    survey: &Survey,
 ) -> StoreResult<bool> {
     let began = Instant::now();
     let mut session = store.mysql.session().await?;
     session.begin().await?;
     let mut rows = session.lock_free_partitions(partitions).await?;
     let claims = try_join_all(rows.iter().map(|row| store.redis.claim(row, consumer, batch_size))).await?;
-    let Some(oldest) =
-        claims.iter().filter_map(|entries| entries.first()).map(|entry| entry.id.stamp()).min()
-    else {
+    let ages = rows.iter().zip(&claims).filter_map(|(row, entries)| {
+        Some(survey.partitions[row.partition.index()].now.since(entries.first()?.id.stamp()))
+    });
+    let Some(oldest_age) = ages.max() else {
         session.commit().await?;
         session.finish();
         return Ok(false);
@@ -68,13 +73,14 @@ pub async fn commit_batch(
     for (row, entries) in rows.iter_mut().zip(&claims) {
         take_entries(&mut session, row, entries, &mut state, &mut tally).await?;
     }
+    mirror_batch(store, &mut session, &state, rows[0].generation, cache).await?;
     session.save_partitions(&rows).await?;
     write_state(&mut session, &state, &mut tally).await?;
     session.commit().await?;
     session.finish();
     tally.report();
     counter!("likestream_commits_total").increment(1);
-    histogram!("likestream_commit_lag_seconds").record(now.since(oldest) + began.elapsed());
+    histogram!("likestream_commit_lag_seconds").record(oldest_age + began.elapsed());
 
     let ids: Vec<Vec<EntryId>> =
         claims.iter().map(|entries| entries.iter().map(|entry| entry.id).collect()).collect();

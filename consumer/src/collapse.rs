@@ -2,7 +2,7 @@
 
 use likestream_common::entry::{self, DecodeError, Entry};
 use likestream_common::mysql::FinalState;
-use likestream_common::{Stamp, StoreError, StoreResult};
+use likestream_common::{LastChange, Stamp, StoreError, StoreResult};
 
 #[derive(Debug)]
 pub struct Collapsed<'a> {
@@ -27,7 +27,7 @@ pub fn collapse<'a>(
         match entry::decode(&entry.payload) {
             Ok(_) if stamp <= checkpoint => {}
             Ok(change) => {
-                state.insert(change.pair, change.linked.then_some(stamp));
+                state.insert(change.pair, LastChange { stamp, linked: change.linked });
                 collapsed.checkpoint = stamp;
                 collapsed.fresh += 1;
             }
@@ -71,7 +71,8 @@ mod tests {
         ];
         let mut state = FinalState::new();
         assert_eq!(collapse(&entries, Stamp(0), &mut state).unwrap().checkpoint, Stamp(5));
-        assert_eq!(state, FinalState::from([(pair("a"), Some(Stamp(4))), (pair("b"), None)]));
+        let last = |stamp, linked| LastChange { stamp: Stamp(stamp), linked };
+        assert_eq!(state, FinalState::from([(pair("a"), last(4, true)), (pair("b"), last(5, false))]));
     }
 
     #[test]

@@ -1,15 +1,27 @@
 //! Whether Redis and MySQL still agree on their common past. No I/O.
 
 use likestream_common::Generation;
-use likestream_common::mysql::PartitionRow;
+use likestream_common::mysql::{DatabaseRow, PartitionRow};
 use likestream_common::redis::{Cause, PartitionState, PartitionSurvey, Survey};
 
 /// The gravest reason for a recovery, if there is one.
 ///
 /// Certain only while the rows are locked. Otherwise read them after the survey, since MySQL's
 /// checkpoint only rises.
-pub fn diagnose(survey: &Survey, rows: &[PartitionRow]) -> Option<Cause> {
-    survey.partitions.iter().zip(rows).filter_map(|(partition, row)| diagnose_partition(partition, row)).max()
+pub fn diagnose(
+    survey: &Survey,
+    rows: &[PartitionRow],
+    database: &DatabaseRow,
+    our_id: &str,
+) -> Option<Cause> {
+    let of_partitions =
+        survey.partitions.iter().zip(rows).map(|(partition, row)| diagnose_partition(partition, row));
+    // Another id comes with a backup that was loaded over a newly migrated database.
+    let of_database = [
+        database.wants_recovery.then_some(Cause::Requested),
+        (database.id != our_id).then_some(Cause::MysqlWentBack),
+    ];
+    of_partitions.chain(of_database).max().flatten()
 }
 
 /// Whether Redis alone shows that something is wrong.

@@ -3,6 +3,7 @@
 mod batch;
 mod collapse;
 mod diagnosis;
+mod mirror;
 mod probes;
 mod recount;
 mod recovery;
@@ -43,16 +44,16 @@ pub async fn run(
             probes,
             store.redis.listen_for_wakes(wake.clone()),
             upkeep::release_nodes(&store, cache, settings.release_delay),
-            upkeep::show_signs_of_life(&store, &name),
+            upkeep::show_signs_of_life(&store, &name, settings.flush_interval),
             recount::recount_when_wanted(&store),
         )
     };
     tokio::select! {
-        result = worker::Worker::new(&store, settings, &name).run(&wake, &shutdown) => result?,
+        result = worker::Worker::new(&store, settings, cache, &name).run(&wake, &shutdown) => result?,
         _ = background => unreachable!("background work never ends"),
     }
     // Only tidiness: the others remove a silent consumer's name too.
-    let _ = store.redis.heartbeat(&name, true).await;
+    let _ = store.redis.heartbeat(&name, None).await;
     tracing::info!("consumer stopped");
     Ok(())
 }

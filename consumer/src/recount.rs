@@ -18,7 +18,7 @@ pub async fn recount_when_wanted(store: &Store) {
 
 async fn recount_if_wanted(store: &Store) -> StoreResult<()> {
     let mut session = store.mysql.session().await?;
-    if session.wanted().await?.recount && session.try_lock(NamedLock::Recount, 0).await? {
+    if session.database().await?.wants_recount && session.try_lock(NamedLock::Recount, 0).await? {
         let (mut check, mut mended) = (CountCheck::default(), 0);
         while let Some(wrong) = check.step(&mut session).await? {
             if !wrong.is_empty() {

@@ -23,6 +23,8 @@ pub enum Recovery {
     UnderWay,
     /// Another consumer vouches for a newer Redis than ours, so ours must not take over.
     Superseded,
+    /// Our Redis is empty or old, nobody vouches for another just now, and the caller may not take over.
+    Unclaimed,
 }
 
 pub(crate) fn register_metrics() {
@@ -32,11 +34,12 @@ pub(crate) fn register_metrics() {
     }
 }
 
-/// Recovers if that is needed. The caller must not hold the `Serving` lock.
-pub async fn recover(store: &Store) -> StoreResult<Recovery> {
+/// Recovers if that is needed. The caller must not hold the `Serving` lock. `may_take_over` lets an
+/// empty or old Redis replace the one that MySQL last knew.
+pub async fn recover(store: &Store, may_take_over: bool) -> StoreResult<Recovery> {
     let mut session = store.mysql.session().await?;
-    let outcome = if is_superseded(store, &mut session).await? {
-        Recovery::Superseded
+    let outcome = if let Some(obstacle) = find_obstacle(store, &mut session, may_take_over).await? {
+        obstacle
     } else if session.try_lock(NamedLock::Recovery, 0).await? {
         // Unlike the rows' locks, this one lasts past the commit, until the partitions are open.
         recover_under_lock(store, &mut session).await?;
@@ -49,13 +52,24 @@ pub async fn recover(store: &Store) -> StoreResult<Recovery> {
     Ok(outcome)
 }
 
-async fn is_superseded(store: &Store, session: &mut Session) -> StoreResult<bool> {
+async fn find_obstacle(
+    store: &Store,
+    session: &mut Session,
+    may_take_over: bool,
+) -> StoreResult<Option<Recovery>> {
     let current = newest_generation(&session.partitions().await?);
-    if store.redis.survey().await?.generation() >= current || !session.is_locked(NamedLock::Serving).await? {
-        return Ok(false);
+    let survey = store.redis.survey().await?;
+    // Only someone who used this very Redis can have paused it on request.
+    let is_ours = survey.generation() >= current
+        || survey.partitions.iter().any(|partition| partition.cause == Some(Cause::Requested));
+    if is_ours {
+        return Ok(None);
     }
-    store.redis.pause_if_below(current).await?;
-    Ok(true)
+    if session.is_locked(NamedLock::Serving).await? {
+        store.redis.pause_if_below(current).await?;
+        return Ok(Some(Recovery::Superseded));
+    }
+    Ok((!may_take_over).then_some(Recovery::Unclaimed))
 }
 
 async fn recover_under_lock(store: &Store, session: &mut Session) -> StoreResult<()> {
@@ -68,8 +82,10 @@ async fn recover_under_lock(store: &Store, session: &mut Session) -> StoreResult
     if survey.partitions.iter().any(|partition| partition.state == PartitionState::Foreign) {
         return Err(store.redis.foreign_prefix());
     }
-    let requested = session.wanted().await?.recovery.then_some(Cause::Requested);
-    let Some(cause) = diagnose(&survey, &rows).max(requested) else { return session.commit().await };
+    let database = session.database().await?;
+    let Some(cause) = diagnose(&survey, &rows, &database, store.redis.database_id()) else {
+        return session.commit().await;
+    };
     announce(cause, &survey);
 
     let token = format!("{:032x}", rand::random::<u128>());
@@ -85,7 +101,7 @@ async fn recover_under_lock(store: &Store, session: &mut Session) -> StoreResult
     let generation = Generation(newest_generation(&rows).max(survey.generation()).0 + 1);
     rows.iter_mut().for_each(|row| row.generation = generation);
     session.save_partitions(&rows).await?;
-    session.want_recovery(false).await?;
+    session.note_recovery(store.redis.database_id(), store.redis.prefix()).await?;
     if cause == Cause::MysqlWentBack {
         // Batches that were committed while a dump was being loaded may have reached only one table.
         session.want_recount(true).await?;
@@ -95,7 +111,7 @@ async fn recover_under_lock(store: &Store, session: &mut Session) -> StoreResult
 
     // Never before the commit: a load in the new generation must find every old entry in MySQL.
     let checkpoints: Vec<Stamp> = rows.iter().map(|row| row.checkpoint).collect();
-    let clocks = survey.partitions.iter().map(|partition| partition.clock);
+    let clocks = survey.partitions.iter().flat_map(|partition| [partition.clock, partition.now]);
     let clock = clocks.chain(checkpoints.iter().copied()).max().unwrap_or_default();
     store.redis.reopen(&token, generation, clock, &checkpoints).await?;
     counter!("likestream_recoveries_total", "cause" => cause.label()).increment(1);

@@ -13,16 +13,18 @@ pub async fn release_nodes(store: &Store, cache: CacheSettings, delay: Duration)
     let interval = (delay / 2).clamp(Duration::from_millis(5), Duration::from_millis(250));
     loop {
         // With nothing pinned the watermark may stand still, and an idle Redis is not written to.
-        if store.redis.survey().await.is_ok_and(|survey| survey.pinned() > 0) {
-            let _ = store.redis.release(cache, delay).await;
+        if let Ok(survey) = store.redis.survey().await
+            && survey.pinned() > 0
+        {
+            let _ = store.redis.release(&survey, cache, delay).await;
         }
         tokio::time::sleep(interval).await;
     }
 }
 
-pub async fn show_signs_of_life(store: &Store, name: &str) {
+pub async fn show_signs_of_life(store: &Store, name: &str, flush_interval: Duration) {
     loop {
-        let _ = store.redis.heartbeat(name, false).await;
+        let _ = store.redis.heartbeat(name, Some(flush_interval)).await;
         let survey = store.redis.survey().await;
         survey.iter().for_each(telemetry::record_survey);
         telemetry::run_upkeep();

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use likestream_common::mysql::{NamedLock, Session};
 use likestream_common::redis::Survey;
+use likestream_common::settings::CacheSettings;
 use likestream_common::{Outage, Partition, Retry, Store, StoreError, StoreResult};
 use metrics::counter;
 use tokio::sync::Notify;
@@ -28,28 +29,43 @@ const QUIET_CONTENTIONS: u32 = 3;
 /// Longer than a frozen consumer can keep the `Serving` lock.
 const QUIET_SUPERSEDED: Duration = Duration::from_secs(20);
 
+/// Long enough for any healthy consumer to take the `Serving` lock once it is free.
+const TAKEOVER_WAIT: Duration = Duration::from_millis(2500);
+
 pub struct Worker<'a> {
     store: &'a Store,
     settings: &'a ConsumerSettings,
+    cache: CacheSettings,
     name: &'a str,
     mysql_outage: Outage,
     compared_at: Option<Instant>,
     /// Holds the `Serving` lock, which tells consumers on another Redis that ours is the live one.
     serving: Option<Session>,
+    /// Our Redis was the live one when we last could tell, so if it is empty now, it was wiped.
+    was_current: bool,
+    unclaimed_since: Option<Instant>,
     superseded_since: Option<Instant>,
     has_reported_superseded: bool,
     contentions: u32,
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(store: &'a Store, settings: &'a ConsumerSettings, name: &'a str) -> Self {
+    pub fn new(
+        store: &'a Store,
+        settings: &'a ConsumerSettings,
+        cache: CacheSettings,
+        name: &'a str,
+    ) -> Self {
         Self {
             store,
             settings,
+            cache,
             name,
             mysql_outage: Outage::new("mysql"),
             compared_at: None,
             serving: None,
+            was_current: false,
+            unclaimed_since: None,
             superseded_since: None,
             has_reported_superseded: false,
             contentions: 0,
@@ -112,7 +128,7 @@ impl<'a> Worker<'a> {
 
     async fn commit(&self, partitions: &[Partition], survey: &Survey) -> StoreResult<bool> {
         let batch_size = self.settings.batch_size as usize;
-        let result = commit_batch(self.store, partitions, self.name, batch_size, survey.now).await;
+        let result = commit_batch(self.store, partitions, self.name, batch_size, self.cache, survey).await;
         if let Err(error) = &result
             && self.is_mysql_outage(error)
         {
@@ -128,8 +144,7 @@ impl<'a> Worker<'a> {
         };
         let rows = session.partitions().await?;
         let agrees = rows.len() == survey.partitions.len()
-            && diagnose(survey, &rows).is_none()
-            && !session.wanted().await?.recovery;
+            && diagnose(survey, &rows, &session.database().await?, self.store.redis.database_id()).is_none();
         if is_serving || (agrees && session.try_lock(NamedLock::Serving, 0).await?) {
             self.serving = Some(session);
         } else {
@@ -138,6 +153,7 @@ impl<'a> Worker<'a> {
         self.compared_at = Some(Instant::now());
         if agrees {
             (self.superseded_since, self.has_reported_superseded) = (None, false);
+            (self.was_current, self.unclaimed_since) = (true, None);
         }
         Ok(agrees)
     }
@@ -145,20 +161,25 @@ impl<'a> Worker<'a> {
     async fn recover(&mut self) -> StoreResult<Duration> {
         self.stop_serving().await;
         self.compared_at = None;
-        match recover(self.store).await? {
+        let unclaimed_since = self.unclaimed_since.take();
+        let may_take_over =
+            self.was_current || unclaimed_since.is_some_and(|since| since.elapsed() >= TAKEOVER_WAIT);
+        match recover(self.store, may_take_over).await? {
             Recovery::Settled => return Ok(Duration::ZERO),
             Recovery::UnderWay => {}
+            Recovery::Unclaimed => self.unclaimed_since = unclaimed_since.or(Some(Instant::now())),
             Recovery::Superseded => self.report_superseded(),
         }
         Ok(SURVEY_INTERVAL)
     }
 
     fn report_superseded(&mut self) {
-        let since = self.superseded_since.get_or_insert_with(Instant::now);
-        if since.elapsed() > QUIET_SUPERSEDED && !std::mem::replace(&mut self.has_reported_superseded, true) {
+        let waited = self.superseded_since.get_or_insert_with(Instant::now).elapsed();
+        self.was_current &= waited < TAKEOVER_WAIT;
+        if waited > QUIET_SUPERSEDED && !std::mem::replace(&mut self.has_reported_superseded, true) {
             tracing::error!(
                 "committing nothing: other consumers serve this database from a newer Redis; \
-                 check LIKESTREAM_REDIS_URL and LIKESTREAM_PREFIX"
+                 check LIKESTREAM_REDIS_URL on all of them"
             );
         }
     }

@@ -31,14 +31,14 @@ pub struct Keys(Vec<(String, Level)>);
 
 impl Keys {
     pub fn new(settings: &IngestSettings) -> anyhow::Result<Self> {
-        let mut keys = Vec::new();
+        let (mut keys, mut named) = (Vec::new(), None);
         for (variable, list, level) in [
             ("LIKESTREAM_READ_KEYS", &settings.read_keys, Level::Read),
             ("LIKESTREAM_API_KEYS", &settings.api_keys, Level::Write),
             ("LIKESTREAM_ADMIN_KEYS", &settings.admin_keys, Level::Admin),
         ] {
             let Some(list) = list else { continue };
-            let before = keys.len();
+            named = Some(variable);
             for key in list.expose().split(',').map(str::trim).filter(|key| !key.is_empty()) {
                 if !key.bytes().all(|byte| byte.is_ascii_graphic()) {
                     bail!(
@@ -47,9 +47,11 @@ impl Keys {
                 }
                 keys.push((key.to_owned(), level));
             }
-            if keys.len() == before && !list.expose().trim().is_empty() {
-                bail!("{variable} holds only commas; give a key or leave it out");
-            }
+        }
+        if let Some(variable) = named.filter(|_| keys.is_empty()) {
+            bail!(
+                "{variable} is set but holds no key, which would leave the API open; give a key or leave it out"
+            );
         }
         Ok(Self(keys))
     }

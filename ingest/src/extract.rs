@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use axum::body::{Bytes, HttpBody};
-use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Query, RawPathParams, Request};
-use axum::http::header::CONTENT_TYPE;
+use axum::extract::{FromRequestParts, Query, RawPathParams};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, StatusCode};
 use likestream_common::{Id, Node, Pair, RelationRule, Role};
+use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -15,7 +13,6 @@ use serde_json::Value;
 use crate::App;
 use crate::problem::{Code, Problem};
 
-pub const MAX_BODY_BYTES: usize = 1024 * 1024;
 /// Of events in a batch, targets in a lookup, and items in a page.
 pub const MAX_ITEMS: usize = 1000;
 
@@ -75,6 +72,12 @@ impl FromRequestParts<Arc<App>> for Named {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        if !is_encoded_well(parts.uri.path()) {
+            return Err(Problem::new(
+                Code::InvalidId,
+                "the path has a % that starts no escape; write a % in an id as %25",
+            ));
+        }
         let parameters = RawPathParams::from_request_parts(parts, app).await.map_err(|rejection| {
             Problem::new(
                 Code::InvalidId,
@@ -103,6 +106,10 @@ impl<T: DeserializeOwned> FromRequestParts<Arc<App>> for Parameters<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &Arc<App>) -> Result<Self, Problem> {
+        let query = parts.uri.query().unwrap_or_default();
+        if !is_encoded_well(query) || percent_decode_str(query).decode_utf8().is_err() {
+            return Err(Problem::invalid("a query parameter is not percent-encoded UTF-8"));
+        }
         match Query::try_from_uri(&parts.uri) {
             Ok(Query(parameters)) => Ok(Self(parameters)),
             Err(rejection) => {
@@ -114,66 +121,7 @@ impl<T: DeserializeOwned> FromRequestParts<Arc<App>> for Parameters<T> {
     }
 }
 
-pub struct JsonBody<T>(pub T);
-
-impl<T: DeserializeOwned> FromRequest<Arc<App>> for JsonBody<T> {
-    type Rejection = Problem;
-
-    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Problem> {
-        if !is_json(request.headers()) {
-            return Err(Problem::new(
-                Code::UnsupportedMediaType,
-                "send the header `Content-Type: application/json`",
-            ));
-        }
-        let bytes = read_body(request, app).await?;
-        // serde would also take an array for a struct.
-        if !bytes.trim_ascii_start().starts_with(b"{") {
-            return Err(Problem::invalid("the body must be a JSON object"));
-        }
-        let mut reader = serde_json::Deserializer::from_slice(&bytes);
-        let body = serde_path_to_error::deserialize(&mut reader)
-            .map_err(|error| Problem::invalid(format!("body: {error}")))?;
-        reader.end().map_err(|error| Problem::invalid(format!("body: {error}")))?;
-        Ok(Self(body))
-    }
-}
-
-/// For a route that takes no body. Some HTTP clients insist on sending an empty object.
-pub struct NoBody;
-
-impl FromRequest<Arc<App>> for NoBody {
-    type Rejection = Problem;
-
-    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Problem> {
-        if request.body().is_end_stream() {
-            return Ok(Self);
-        }
-        match read_body(request, app).await?.trim_ascii() {
-            b"" | b"{}" | b"null" => Ok(Self),
-            _ => Err(Problem::invalid("this request takes no body; its options are query parameters")),
-        }
-    }
-}
-
-fn is_json(headers: &HeaderMap) -> bool {
-    let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    content_type.split(';').next().unwrap_or_default().trim().eq_ignore_ascii_case("application/json")
-}
-
-async fn read_body(mut request: Request, app: &Arc<App>) -> Result<Bytes, Problem> {
-    let too_large = || Problem::new(Code::TooLarge, "the body is larger than 1 MiB");
-    if request.body().size_hint().lower() > MAX_BODY_BYTES as u64 {
-        return Err(too_large());
-    }
-    DefaultBodyLimit::max(MAX_BODY_BYTES).apply(&mut request);
-    match tokio::time::timeout(app.body_timeout, Bytes::from_request(request, app)).await {
-        Ok(Ok(bytes)) => Ok(bytes),
-        Ok(Err(rejection)) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => Err(too_large()),
-        Ok(Err(_)) => Err(Problem::invalid("the body was cut short")),
-        Err(_) => Err(Problem::new(
-            Code::RequestTimeout,
-            format!("the body did not arrive within {:?}", app.body_timeout),
-        )),
-    }
+/// Decoders keep a stray % as it is, so two spellings would name one id.
+fn is_encoded_well(text: &str) -> bool {
+    text.split('%').skip(1).all(|rest| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2)
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use axum::Router;
-use axum::body::HttpBody;
+
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::{HeaderName, HeaderValue, Method, StatusCode};
 use axum::middleware::{Next, from_fn_with_state};
@@ -15,13 +15,11 @@ use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::access::{Keys, Level};
-use crate::extract::MAX_BODY_BYTES;
+
 use crate::problem::{Code, Problem};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const MAX_REQUEST_ID_BYTES: usize = 128;
-/// A body takes one more place for each of these, so the limit on requests also bounds memory.
-const BODY_BYTES_PER_PLACE: u64 = 16 * 1024;
 const REFUSAL_LOG_INTERVAL: Duration = Duration::from_secs(10);
 
 /// An operation of the OpenAPI document, which is therefore also the table of access rules.
@@ -87,9 +85,7 @@ impl Front {
         }
         // With no operation the answer is a 404 or a 405, which any key may see.
         self.keys.authorize(request.headers(), operation.map_or(Level::Read, |operation| operation.level))?;
-        let body_bytes = request.body().size_hint().upper().unwrap_or(u64::MAX).min(MAX_BODY_BYTES as u64);
-        let places = (1 + (body_bytes / BODY_BYTES_PER_PLACE) as u32).min(self.max_in_flight);
-        self.in_flight.try_acquire_many(places).map(Some).map_err(|_| {
+        self.in_flight.try_acquire().map(Some).map_err(|_| {
             let limit = self.max_in_flight;
             Problem::new(Code::Unavailable, format!("the server has its limit of {limit} requests in flight"))
         })

@@ -1,6 +1,7 @@
 //! likestream's HTTP service. Internal: no stable API.
 
 mod access;
+mod body;
 mod cursor;
 mod extract;
 mod front;
@@ -19,6 +20,7 @@ use likestream_common::mysql::Usage;
 use likestream_common::settings::{CacheSettings, ServerSettings};
 use likestream_common::{Relations, Retry, Store, http, telemetry};
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 pub use settings::IngestSettings;
@@ -32,6 +34,7 @@ struct App {
     graph: Graph,
     relations: Relations,
     body_timeout: Duration,
+    body_bytes: Arc<Semaphore>,
 }
 
 /// An ingest that has passed its start-up checks and holds its port.
@@ -64,6 +67,7 @@ impl Ingest {
             graph: Graph::new(store, &server, cache, settings),
             relations: settings.relations.clone(),
             body_timeout: settings.body_timeout,
+            body_bytes: Arc::new(Semaphore::new(body::MAX_HELD_BYTES)),
         };
         Ok(Self { app: Arc::new(app), keys, listener, settings: settings.clone() })
     }
@@ -82,7 +86,7 @@ impl Ingest {
 
     /// Serves until `shutdown`, and then finishes the requests under way.
     pub async fn serve(self, shutdown: CancellationToken) -> anyhow::Result<()> {
-        tracing::info!(address = %self.address()?, "ingest started");
+        tracing::info!(address = %self.address()?, needs_keys = !self.keys.is_open(), "ingest started");
         let Self { app, keys, listener, settings } = self;
         let (router, spec) = routes::router(app.clone());
         let router = Front::new(keys, &spec, settings.max_in_flight).wrap(router);
@@ -95,6 +99,7 @@ impl Ingest {
             () = http::serve(listener, router, limits, shutdown) => {}
             () = app.graph.watch_servers() => {}
         }
+        app.graph.leave().await;
         tracing::info!("ingest stopped");
         Ok(())
     }

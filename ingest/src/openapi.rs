@@ -28,6 +28,7 @@ pub struct Api;
 /// Adds to each operation the errors that follow from what it takes.
 pub fn complete(generated: &utoipa::openapi::OpenApi) -> Value {
     let mut spec = serde_json::to_value(generated).expect("the document is plain data");
+    spec["info"].as_object_mut().map(|info| info.remove("license"));
     spec["components"]["securitySchemes"]["key"] = json!({
         "type": "http", "scheme": "bearer",
         "description": "A read key (role `read`), an API key (`write` too) or an admin key (`admin` too). \

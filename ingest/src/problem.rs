@@ -146,7 +146,7 @@ impl From<Failure> for Problem {
                 unavailable("this request needs MySQL, which is not answering")
             }
             Failure::Store(StoreError::Closed) => {
-                unavailable("the cache is closed until a consumer has recovered it")
+                unavailable("Redis is failing over or moving a slot, or waits for a consumer to recover it")
             }
             Failure::TimedOut => unavailable("Redis or MySQL did not answer in time"),
             Failure::Superseded => unavailable("a recovery came between the write and its commit"),

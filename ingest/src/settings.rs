@@ -19,15 +19,18 @@ pub struct IngestSettings {
     pub relations: Relations,
 
     /// Keys that may read, separated by commas
-    #[arg(long, env = "LIKESTREAM_READ_KEYS", hide_env_values = true, value_name = "KEYS")]
+    #[arg(long, env = "LIKESTREAM_READ_KEYS", value_name = "KEYS")]
+    #[arg(hide_env_values = true, allow_hyphen_values = true)]
     pub read_keys: Option<Secret>,
 
     /// Keys that may read and write
-    #[arg(long, env = "LIKESTREAM_API_KEYS", hide_env_values = true, value_name = "KEYS")]
+    #[arg(long, env = "LIKESTREAM_API_KEYS", value_name = "KEYS")]
+    #[arg(hide_env_values = true, allow_hyphen_values = true)]
     pub api_keys: Option<Secret>,
 
     /// Keys that may do everything
-    #[arg(long, env = "LIKESTREAM_ADMIN_KEYS", hide_env_values = true, value_name = "KEYS")]
+    #[arg(long, env = "LIKESTREAM_ADMIN_KEYS", value_name = "KEYS")]
+    #[arg(hide_env_values = true, allow_hyphen_values = true)]
     pub admin_keys: Option<Secret>,
 
     /// Listen beyond loopback even with no keys
@@ -44,7 +47,7 @@ pub struct IngestSettings {
     #[arg(value_parser = value_parser!(u32).range(1..))]
     pub max_pinned: u32,
 
-    /// The most requests at a time. A body counts as one more for every 16 KiB
+    /// The most requests at a time
     #[arg(long, env = "LIKESTREAM_MAX_IN_FLIGHT", default_value_t = 4096, value_name = "N")]
     #[arg(value_parser = value_parser!(u32).range(1..=100_000))]
     pub max_in_flight: u32,

@@ -20,10 +20,11 @@ CREATE TABLE IF NOT EXISTS likestream_counts (
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC DEFAULT CHARSET = utf8mb4 COLLATE = utf8mb4_bin;
 
 CREATE TABLE IF NOT EXISTS likestream_database (
-  singleton       INT      NOT NULL PRIMARY KEY,
-  id              CHAR(32) NOT NULL COMMENT 'tells this database from others that use the same Redis',
-  recovery_wanted BOOLEAN  NOT NULL DEFAULT FALSE,
-  recount_wanted  BOOLEAN  NOT NULL DEFAULT FALSE
+  singleton       INT         NOT NULL PRIMARY KEY,
+  id              CHAR(32)    NOT NULL COMMENT 'tells this database from others that use the same Redis',
+  prefix          VARCHAR(64) NULL     COMMENT 'of the Redis keys, from the first start on',
+  recovery_wanted BOOLEAN     NOT NULL DEFAULT FALSE,
+  recount_wanted  BOOLEAN     NOT NULL DEFAULT FALSE
 ) ENGINE = InnoDB DEFAULT CHARSET = utf8mb4 COLLATE = utf8mb4_bin;
 
 CREATE TABLE IF NOT EXISTS likestream_dead_letters (

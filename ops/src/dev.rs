@@ -7,15 +7,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use clap::Args;
+use futures_util::future::{join_all, select_all};
 use likestream_common::settings::{CacheSettings, ServerSettings};
 use likestream_consumer::ConsumerSettings;
 use likestream_ingest::{Ingest, IngestSettings};
 use tokio_util::sync::CancellationToken;
 
 use crate::migrate::migrate;
-use crate::servers::{MysqlServer, RedisServer, find_mysql, find_redis};
+use crate::servers::{MysqlServer, NodePorts, Process, RedisServer, find_mysql, find_redis, form_cluster};
 
 const DATABASE: &str = "likestream";
+const PRIMARIES: u16 = 3;
 
 #[derive(Args, Debug)]
 pub struct DevOptions {
@@ -23,8 +25,12 @@ pub struct DevOptions {
     #[arg(long, default_value = ".likestream", value_name = "FOLDER")]
     data_dir: PathBuf,
 
-    /// The private Redis's port
-    #[arg(long, default_value_t = 6380, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    /// Run a Redis Cluster of three primaries, with data of its own
+    #[arg(long)]
+    cluster: bool,
+
+    /// The private Redis's port. A cluster also takes the next five
+    #[arg(long, default_value_t = 6380, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..=65_530))]
     redis_port: u16,
 
     /// The private MySQL's port
@@ -39,6 +45,16 @@ pub struct DevOptions {
     cache: CacheSettings,
 }
 
+impl DevOptions {
+    fn folder(&self, server: &str) -> PathBuf {
+        self.data_dir.join(if self.cluster { format!("cluster-{server}") } else { server.into() })
+    }
+
+    fn redis_url(&self) -> String {
+        format!("redis{}://127.0.0.1:{}", if self.cluster { "+cluster" } else { "" }, self.redis_port)
+    }
+}
+
 pub async fn run(options: &DevOptions, shutdown: CancellationToken) -> anyhow::Result<()> {
     let programs = (find_redis()?, find_mysql()?);
     let _lock = lock_folder(&options.data_dir)?;
@@ -47,18 +63,21 @@ pub async fn run(options: &DevOptions, shutdown: CancellationToken) -> anyhow::R
         return Ok(());
     };
     let (mut redis, mut mysql) = started?;
-    let servers = ServerSettings {
-        redis_url: redis.url().into(),
-        mysql_url: Some(mysql.url(DATABASE).into()),
-        prefix: "ls".into(),
-    };
+    let servers = ServerSettings::for_urls(options.redis_url(), mysql.url(DATABASE));
+    let mut processes: Vec<&mut Process> =
+        redis.iter_mut().map(|redis| &mut redis.process).chain([&mut mysql.process]).collect();
+    let deaths = processes.iter_mut().map(|process| {
+        Box::pin(async {
+            process.ended().await;
+            process.check_alive()
+        })
+    });
     let result = tokio::select! {
         result = run_services(&servers, options, &shutdown) => result,
-        _ = redis.process.ended() => redis.process.check_alive(),
-        _ = mysql.process.ended() => mysql.process.check_alive(),
+        (death, ..) = select_all(deaths) => death,
     };
     eprintln!("Stopping Redis and MySQL ...");
-    tokio::join!(redis.process.stop(), mysql.process.stop());
+    join_all(processes.into_iter().map(Process::stop)).await;
     result
 }
 
@@ -78,13 +97,33 @@ fn lock_folder(folder: &Path) -> anyhow::Result<File> {
 async fn start_servers(
     options: &DevOptions,
     (redis, mysql): (PathBuf, PathBuf),
-) -> anyhow::Result<(RedisServer, MysqlServer)> {
-    let redis = RedisServer::start(&redis, &options.data_dir.join("redis"), options.redis_port, &[]).await;
+) -> anyhow::Result<(Vec<RedisServer>, MysqlServer)> {
+    let redis = start_redis(options, &redis).await;
     let redis = redis.context("cannot start a private Redis (--redis-port chooses its port)")?;
-    let mysql = MysqlServer::start(&mysql, &options.data_dir.join("mysql"), options.mysql_port, &[]).await;
+    let mysql = MysqlServer::start(&mysql, &options.folder("mysql"), options.mysql_port, &[]).await;
     let mysql = mysql.context("cannot start a private MySQL (--mysql-port chooses its port)")?;
     mysql.create_database(DATABASE).await?;
     Ok((redis, mysql))
+}
+
+async fn start_redis(options: &DevOptions, program: &Path) -> anyhow::Result<Vec<RedisServer>> {
+    if !options.cluster {
+        return Ok(vec![
+            RedisServer::start(program, &options.folder("redis"), options.redis_port, &[]).await?,
+        ]);
+    }
+    let ports = (options.redis_port..)
+        .take(PRIMARIES.into())
+        .map(|clients| NodePorts { clients, bus: clients + PRIMARIES });
+    let ports: Vec<NodePorts> = ports.collect();
+    let mut nodes = Vec::new();
+    for (index, &ports) in ports.iter().enumerate() {
+        nodes.push(
+            RedisServer::start_node(program, &options.folder(&format!("redis-{index}")), ports, &[]).await?,
+        );
+    }
+    form_cluster(&ports, ports.len()).await?;
+    Ok(nodes)
 }
 
 async fn run_services(
@@ -117,14 +156,16 @@ fn announce(address: SocketAddr, options: &DevOptions) -> std::io::Result<()> {
 likestream is ready. Ctrl-C stops it; the data stays in {folder}.
 
   API    http://{address}    (docs: http://{address}/docs)
-  Redis  redis-cli -p {redis_port}
+  Redis  redis-cli {follows_slots}-p {redis_port}
   MySQL  mysql -h 127.0.0.1 -P {mysql_port} -u root {DATABASE}
 
 Try:  curl -X PUT http://{address}/v1/like/actors/ann/targets/17
 
 For the other commands:
-  export LIKESTREAM_REDIS_URL=redis://127.0.0.1:{redis_port} LIKESTREAM_MYSQL_URL=mysql://root@127.0.0.1:{mysql_port}/{DATABASE}
+  export LIKESTREAM_REDIS_URL={redis_url} LIKESTREAM_MYSQL_URL=mysql://root@127.0.0.1:{mysql_port}/{DATABASE}
 ",
         folder = options.data_dir.display(),
+        follows_slots = if options.cluster { "-c " } else { "" },
+        redis_url = options.redis_url(),
     )
 }

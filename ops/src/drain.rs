@@ -25,8 +25,14 @@ pub async fn run(servers: &ServerSettings, options: &DrainOptions) -> anyhow::Re
     let store = Store::open(servers).await?;
     let start = store.redis.survey().await?;
     match tokio::time::timeout(options.timeout, wait(&store, &start)).await {
-        Ok(true) => Ok(writeln!(std::io::stdout(), "Drained: all that was accepted is in MySQL.")?),
-        Ok(false) => bail!("entries left Redis without reaching MySQL; see the consumers' log"),
+        Ok(Ending::Arrived) => {
+            Ok(writeln!(std::io::stdout(), "Drained: all that was accepted is in MySQL.")?)
+        }
+        Ok(Ending::Recovered) => Ok(writeln!(
+            std::io::stdout(),
+            "Drained, after a recovery: the consumers' log says whether Redis may have lost writes."
+        )?),
+        Ok(Ending::Lost) => bail!("entries left Redis without reaching MySQL; see the consumers' log"),
         Err(_) => {
             let status = store.status(Duration::from_secs(2)).await?;
             let reasons: String = status.problems.iter().map(|problem| format!("; {problem}")).collect();
@@ -35,18 +41,24 @@ pub async fn run(servers: &ServerSettings, options: &DrainOptions) -> anyhow::Re
     }
 }
 
-/// Whether the entries arrived, once none of them is left in Redis. An outage only prolongs the wait.
-async fn wait(store: &Store, start: &Survey) -> bool {
+enum Ending {
+    Arrived,
+    Recovered,
+    Lost,
+}
+
+/// Waits until none of the entries is left in Redis. An outage only prolongs the wait.
+async fn wait(store: &Store, start: &Survey) -> Ending {
     let mut retry = Retry::new(Duration::from_millis(5), Duration::from_millis(250));
     loop {
-        if let Ok(Some(has_arrived)) = look(store, start).await {
-            return has_arrived;
+        if let Ok(Some(ending)) = look(store, start).await {
+            return ending;
         }
         retry.wait().await;
     }
 }
 
-async fn look(store: &Store, start: &Survey) -> StoreResult<Option<bool>> {
+async fn look(store: &Store, start: &Survey) -> StoreResult<Option<Ending>> {
     store.redis.hurry().await?;
     let survey = store.redis.survey().await?;
     let is_left =
@@ -59,7 +71,15 @@ async fn look(store: &Store, start: &Survey) -> StoreResult<Option<bool>> {
     let mut session = store.mysql.session().await?;
     let rows = session.partitions().await?;
     session.close().await;
-    Ok(Some(
-        rows.iter().zip(&start.partitions).all(|(row, then)| row.checkpoint >= then.last && then.lost == 0),
-    ))
+    // An empty stream proves nothing in a Redis that was wiped, or that is not the one in use.
+    if rows.iter().zip(&survey.partitions).any(|(row, now)| row.generation != now.generation) {
+        return Ok(None);
+    }
+    let has_arrived =
+        rows.iter().zip(&start.partitions).all(|(row, then)| row.checkpoint >= then.last && then.lost == 0);
+    Ok(Some(match (has_arrived, survey.generation() == start.generation()) {
+        (true, true) => Ending::Arrived,
+        (true, false) => Ending::Recovered,
+        (false, _) => Ending::Lost,
+    }))
 }

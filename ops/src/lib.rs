@@ -5,6 +5,7 @@ pub mod dev;
 pub mod drain;
 pub mod migrate;
 mod progress;
+mod repartition;
 pub mod servers;
 pub mod status;
 pub mod verify;

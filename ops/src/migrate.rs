@@ -1,6 +1,6 @@
 use std::io::Write;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use clap::{Args, value_parser};
 use likestream_common::Partitions;
 use likestream_common::mysql::{Migrated, Mysql, Usage};
@@ -8,20 +8,26 @@ use likestream_common::settings::ServerSettings;
 
 #[derive(Args, Debug)]
 pub struct MigrateOptions {
-    /// How many partitions a new database gets [default: 8]
+    /// The number of partitions; 8 for a new database. Changing it needs the services drained and stopped
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=i64::from(Partitions::MAX)))]
     partitions: Option<u16>,
+
+    /// Let the next service that starts choose another Redis prefix. Drain and stop the services first
+    #[arg(long)]
+    forget_prefix: bool,
 }
 
 pub async fn run(servers: &ServerSettings, options: &MigrateOptions) -> anyhow::Result<()> {
     let wanted = options.partitions.and_then(|count| Partitions::new(count.into()));
-    let Migrated { from_version, to_version, partitions } = migrate(servers, wanted).await?;
+    let Migrated { from_version, to_version, mut partitions } = migrate(servers, wanted).await?;
     if let Some(wanted) = wanted.filter(|&wanted| wanted != partitions) {
-        bail!(
-            "the database has {} partitions, which cannot be changed to {}",
-            partitions.count(),
-            wanted.count()
-        );
+        crate::repartition::run(servers, wanted).await.context("cannot change the number of partitions")?;
+        partitions = wanted;
+    }
+    if options.forget_prefix {
+        let mut session = Mysql::new(servers, Usage::Work)?.greet().await?;
+        session.forget_prefix().await?;
+        session.close().await;
     }
     let done = if from_version == to_version { "is up to date at" } else { "was migrated to" };
     writeln!(

@@ -16,7 +16,7 @@ pub struct StatusOptions {
 }
 
 pub async fn run(servers: &ServerSettings, options: &StatusOptions) -> anyhow::Result<()> {
-    let status = Store::open(servers).await?.status(MYSQL_TIMEOUT).await?;
+    let status = Store::open_through_outage(servers).await?.status(MYSQL_TIMEOUT).await?;
     let text = if options.json { serde_json::to_string_pretty(&status)? } else { describe(&status) };
     Ok(writeln!(std::io::stdout(), "{text}")?)
 }

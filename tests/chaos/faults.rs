@@ -5,6 +5,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use rand::RngExt;
 use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
 
 use super::checker::{Call, Record};
 use super::clients::History;
@@ -42,31 +43,33 @@ pub enum Fault {
     WipeRedis,
     RestartRedisEmpty,
     RestartRedisFromSnapshot,
+    FailOver,
+    HandOver,
+    MoveSlot,
 }
 
 use Fault::*;
 
-pub const FAULTS: [Fault; 19] = [
-    KillIngest,
-    KillConsumer,
-    KillRedis,
-    KillMysql,
-    FreezeIngest,
-    FreezeConsumer,
-    FreezeRedis,
-    FreezeMysql,
-    CutConnections,
-    DelayConnections,
-    CutBeforeCommit,
-    CutAfterCommit,
-    HoldLoadAcrossCommit,
-    HoldLoadAcrossRecovery,
-    Evict,
-    FlushScripts,
-    WipeRedis,
-    RestartRedisEmpty,
-    RestartRedisFromSnapshot,
-];
+/// Where there are replicas, harm to Redis comes as failovers, so that the checker knows of each.
+pub fn faults_for(topology: Topology) -> Vec<Fault> {
+    let of_services = [KillIngest, KillConsumer, KillMysql, FreezeIngest, FreezeConsumer, FreezeMysql];
+    let of_calls =
+        [CutConnections, CutBeforeCommit, CutAfterCommit, HoldLoadAcrossCommit, Evict, FlushScripts];
+    let of_redis: &[Fault] = match topology {
+        Topology::ReplicatedCluster => &[FailOver, FailOver, HandOver, MoveSlot, MoveSlot],
+        Topology::Sentinel => &[FailOver, FailOver],
+        _ => &[
+            KillRedis,
+            FreezeRedis,
+            DelayConnections,
+            HoldLoadAcrossRecovery,
+            WipeRedis,
+            RestartRedisEmpty,
+            RestartRedisFromSnapshot,
+        ],
+    };
+    [&of_services, &of_calls, of_redis].concat()
+}
 
 /// A service with its own proxies to the two servers.
 struct Member {
@@ -103,10 +106,11 @@ impl Deployment {
     pub async fn suffer(&mut self, fault: Fault, history: &History) -> bool {
         let (ingest, consumer) = (self.random.random_range(0..2), self.random.random_range(2..4));
         let anyone = if self.random.random() { ingest } else { consumer };
+        let node = *self.stack.redis.primary_indexes().await.choose(&mut self.random).unwrap();
         match fault {
             KillIngest => self.restart(ingest).await,
             KillConsumer => self.restart(consumer).await,
-            KillRedis => self.stack.start_redis(&[]).await,
+            KillRedis => self.stack.redis.restart(node..=node, Keeping::Everything, &[]).await,
             KillMysql => {
                 self.stack.kill_mysql();
                 self.stack.start_mysql().await;
@@ -116,7 +120,7 @@ impl Deployment {
                 let process = match fault {
                     FreezeIngest => &mut self.members[ingest].service.process,
                     FreezeConsumer => &mut self.members[consumer].service.process,
-                    FreezeRedis => &mut self.stack.redis.process,
+                    FreezeRedis => &mut self.stack.redis.nodes[node].server.process,
                     _ => &mut self.stack.mysql.as_mut().unwrap().process,
                 };
                 process.signal(Signal::SIGSTOP);
@@ -138,7 +142,17 @@ impl Deployment {
             }
             Evict => drop(self.stack.cache.evict(self.random.random(), self.random.random()).await),
             FlushScripts => self.stack.cache.call(&["SCRIPT", "FLUSH"]).await,
-            WipeRedis | RestartRedisEmpty | RestartRedisFromSnapshot => self.lose_redis(fault, history).await,
+            WipeRedis | RestartRedisEmpty | RestartRedisFromSnapshot | FailOver => {
+                self.lose_redis(fault, node, history).await
+            }
+            HandOver => self.stack.redis.hand_over(node).await,
+            MoveSlot => {
+                let streams = self.stack.cache.streams().await;
+                let Some(stream) = streams.choose(&mut self.random) else { return false };
+                let slot = self.stack.redis.begin_move(stream).await;
+                self.pause().await;
+                slot.finish().await;
+            }
         }
         if self.random.random_bool(0.2) {
             self.stack.snapshot_redis().await;
@@ -191,7 +205,7 @@ impl Deployment {
         self.stack.cache.evict(1.0, 0).await;
         let has_hit = rows.springs_within(AMBUSH).await;
         if fault == HoldLoadAcrossRecovery {
-            self.lose_redis(WipeRedis, history).await;
+            self.lose_redis(WipeRedis, 0, history).await;
         }
         // Time for commits and releases, with evictions all along, but less than the request waits.
         for _ in 0..self.random.random_range(10..40) {
@@ -202,13 +216,16 @@ impl Deployment {
         has_hit
     }
 
-    async fn lose_redis(&mut self, fault: Fault, history: &History) {
+    async fn lose_redis(&mut self, fault: Fault, node: usize, history: &History) {
         let start = history.tick();
         match fault {
             // Unlike FLUSHALL, this spares the snapshot on disk, which can then be older than a recovery.
-            WipeRedis => self.stack.cache.call(&["FLUSHDB"]).await,
-            RestartRedisEmpty => self.stack.restart_redis_empty().await,
-            _ => self.stack.restart_redis_from_snapshot().await,
+            WipeRedis => self.stack.redis.nodes[node].cache.call(&["FLUSHDB"]).await,
+            RestartRedisEmpty => self.stack.redis.restart(node..=node, Keeping::Nothing, &[]).await,
+            FailOver => {
+                self.stack.redis.fail_over(node, tokio::time::sleep(Duration::from_millis(300))).await
+            }
+            _ => self.stack.redis.restart(node..=node, Keeping::Snapshot, &[]).await,
         }
         history.losses.lock().unwrap().push(Record { start, end: history.tick(), call: Call::Loss });
     }

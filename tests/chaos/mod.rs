@@ -17,14 +17,15 @@ use rand::{RngExt, SeedableRng};
 
 use self::checker::{Call, Record};
 use self::clients::{Client, History, Pair, seen};
-use self::faults::{Deployment, FAULTS};
+use self::faults::{Deployment, faults_for};
 use crate::harness::*;
 
 const CLIENTS: usize = 12;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_pair_is_linearizable_and_all_agrees_at_rest() {
-    let faults = number_from_environment("CHAOS_FAULTS").unwrap_or(FAULTS.len() as u64);
+    let kinds = faults_for(Topology::from_environment());
+    let faults = number_from_environment("CHAOS_FAULTS").unwrap_or(kinds.len() as u64);
     let writes = number_from_environment("CHAOS_WRITES").unwrap_or(10_000);
     let mut random = seeded();
     let mut deployment = Deployment::start(StdRng::from_rng(&mut random)).await;
@@ -40,7 +41,7 @@ async fn every_pair_is_linearizable_and_all_agrees_at_rest() {
     let acknowledged = || history.acknowledged_writes.load(SeqCst);
     while suffered.values().sum::<u64>() < faults || acknowledged() < writes {
         if deck.is_empty() {
-            deck = FAULTS.to_vec();
+            deck = kinds.clone();
             deck.shuffle(&mut random);
         }
         let fault = deck.pop().unwrap();

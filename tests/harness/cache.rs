@@ -2,32 +2,83 @@
 
 use redis::{FromRedisValue, InfoDict};
 
+use super::PATIENCE;
+
+/// Commands that concern a whole server, and so go to every primary.
+const FOR_ALL: [&str; 5] = ["FLUSHALL", "FLUSHDB", "SCRIPT", "CONFIG", "SAVE"];
+
+/// Talks to the servers directly, past any proxy.
+#[derive(Clone)]
 pub struct Cache {
-    client: redis::Client,
+    ports: Vec<u16>,
+}
+
+async fn try_query<T: FromRedisValue>(port: u16, command: &redis::Cmd) -> redis::RedisResult<T> {
+    let config =
+        redis::AsyncConnectionConfig::new().set_response_timeout(Some(PATIENCE)).set_connection_timeout(None);
+    let client = redis::Client::open(("127.0.0.1", port))?;
+    command.query_async(&mut client.get_multiplexed_async_connection_with_config(&config).await?).await
 }
 
 impl Cache {
-    pub fn new(port: u16) -> Self {
-        Self { client: redis::Client::open(format!("redis://127.0.0.1:{port}")).unwrap() }
+    pub fn new(ports: impl IntoIterator<Item = u16>) -> Self {
+        Self { ports: ports.into_iter().collect() }
     }
 
+    pub async fn primaries(&self) -> Vec<Self> {
+        let mut primaries = Vec::new();
+        for &port in &self.ports {
+            let info = try_query::<InfoDict>(port, redis::cmd("INFO").arg("replication")).await;
+            if info.is_ok_and(|info| info.get::<String>("role").as_deref() == Some("master")) {
+                primaries.push(Self::new([port]));
+            }
+        }
+        primaries
+    }
+
+    /// Goes to the server that has the command's key.
     pub async fn query<T: FromRedisValue>(&self, command: &redis::Cmd) -> T {
-        let config =
-            redis::AsyncConnectionConfig::new().set_response_timeout(None).set_connection_timeout(None);
-        let mut connection = self.client.get_multiplexed_async_connection_with_config(&config).await.unwrap();
-        command.query_async(&mut connection).await.unwrap()
+        let mut refusals = Vec::new();
+        for &port in &self.ports {
+            match try_query(port, command).await {
+                Ok(reply) => return reply,
+                Err(error) => refusals.push(error),
+            }
+        }
+        panic!("{refusals:?}");
     }
 
     pub async fn call<T: FromRedisValue>(&self, words: &[&str]) -> T {
+        if FOR_ALL.contains(&words[0]) && self.ports.len() > 1 {
+            return self.call_all(words).await.pop().unwrap();
+        }
         self.query(redis::cmd(words[0]).arg(&words[1..])).await
     }
 
+    pub async fn try_call<T: FromRedisValue>(&self, words: &[&str]) -> redis::RedisResult<T> {
+        try_query(self.ports[0], redis::cmd(words[0]).arg(&words[1..])).await
+    }
+
+    pub async fn call_all<T: FromRedisValue>(&self, words: &[&str]) -> Vec<T> {
+        let mut replies = Vec::new();
+        for primary in self.primaries().await {
+            replies.push(primary.query(redis::cmd(words[0]).arg(&words[1..])).await);
+        }
+        replies
+    }
+
+    /// A field of `INFO`, as text.
+    pub async fn says(&self, field: &str) -> String {
+        self.call::<InfoDict>(&["INFO"]).await.get(field).unwrap_or_default()
+    }
+
+    /// A field of `INFO`, added up over the primaries.
     pub async fn info(&self, field: &str) -> i64 {
-        self.call::<InfoDict>(&["INFO"]).await.get(field).unwrap()
+        self.call_all::<InfoDict>(&["INFO"]).await.iter().map(|info| info.get::<i64>(field).unwrap()).sum()
     }
 
     pub async fn keys(&self, pattern: &str) -> Vec<String> {
-        let mut keys: Vec<String> = self.call(&["KEYS", pattern]).await;
+        let mut keys = self.call_all::<Vec<String>>(&["KEYS", pattern]).await.concat();
         keys.sort();
         keys
     }
@@ -58,7 +109,10 @@ impl Cache {
     }
 
     async fn sum(&self, pattern: &str, command: &str, more: &[&str]) -> i64 {
-        self.call(&[&["EVAL", include_str!("sum.lua"), "0", pattern, command], more].concat()).await
+        self.call_all::<i64>(&[&["EVAL", include_str!("sum.lua"), "0", pattern, command], more].concat())
+            .await
+            .iter()
+            .sum()
     }
 
     pub async fn backlog(&self) -> i64 {
@@ -75,17 +129,17 @@ impl Cache {
 
     /// The generation, if every partition is open in it on this run of the server.
     pub async fn open_generation(&self) -> Option<i64> {
-        let server: String = self.call::<InfoDict>(&["INFO"]).await.get("master_replid")?;
-        let mut generation = None;
-        for meta in self.keys("*}:meta").await {
-            let (state, its_server, its_generation): (Option<String>, Option<String>, Option<i64>) =
-                self.call(&["HMGET", &meta, "state", "server", "generation"]).await;
-            if state? != "open" || its_server? != server {
-                return None;
+        let mut generations = std::collections::BTreeSet::new();
+        for primary in self.primaries().await {
+            let server = primary.says("master_replid").await;
+            for meta in primary.keys("*}:meta").await {
+                let fields = redis::cmd("HMGET").arg(&meta).arg(&["state", "server", "generation"]).clone();
+                let (state, its_server, generation): (String, String, i64) =
+                    try_query(primary.ports[0], &fields).await.ok()?;
+                generations.insert((state == "open" && its_server == server).then_some(generation));
             }
-            generation = its_generation;
         }
-        generation
+        generations.pop_first().flatten().filter(|_| generations.is_empty())
     }
 
     /// Deletes a share of the keys that `volatile-lru` may evict, and says how many.
@@ -94,14 +148,10 @@ impl Cache {
     }
 
     pub async fn evict_matching(&self, pattern: &str, share: f64, seed: u32) -> i64 {
-        self.call(&[
-            "EVAL",
-            include_str!("evict.lua"),
-            "0",
-            pattern,
-            &share.to_string(),
-            &(seed >> 1).to_string(),
-        ])
-        .await
+        let (share, seed) = (share.to_string(), (seed >> 1).to_string());
+        self.call_all::<i64>(&["EVAL", include_str!("evict.lua"), "0", pattern, &share, &seed])
+            .await
+            .iter()
+            .sum()
     }
 }

@@ -20,7 +20,7 @@ impl Database {
     }
 
     pub async fn connect(&self) -> MySqlConnection {
-        MySqlConnection::connect(&self.url(self.port)).await.unwrap()
+        MySqlConnection::connect(&(self.url(self.port) + "?ssl-mode=disabled")).await.unwrap()
     }
 
     pub async fn execute(&self, statements: &str) {

@@ -1,4 +1,4 @@
-#!lua flags=allow-oom
+#!lua flags=allow-oom,allow-cross-slot-keys
 -- Deletes a share (ARGV[2]) of the keys that match ARGV[1] and have a TTL. ARGV[3] is a seed.
 math.randomseed(ARGV[3])
 local evicted = 0

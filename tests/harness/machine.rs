@@ -26,8 +26,13 @@ static SCRATCH: LazyLock<(PathBuf, Child)> = LazyLock::new(|| {
 });
 
 static SHARED_MYSQL: LazyLock<MysqlServer> = LazyLock::new(|| {
-    let start =
-        || tokio::runtime::Runtime::new().unwrap().block_on(own_mysql(&SCRATCH.0.join("mysql"), free_port()));
+    let start = || {
+        tokio::runtime::Runtime::new().unwrap().block_on(own_mysql(
+            &SCRATCH.0.join("mysql"),
+            free_port(),
+            &[],
+        ))
+    };
     std::thread::spawn(start).join().expect("the tests need MySQL; run them with ops/test")
 });
 
@@ -37,10 +42,15 @@ pub fn scratch_folder() -> tempfile::TempDir {
 
 /// Below the ports that the system hands out, so that none is taken while its server restarts.
 pub fn free_port() -> u16 {
+    free_ports_in_a_row(1)
+}
+
+/// Gives the first of them.
+pub fn free_ports_in_a_row(count: u16) -> u16 {
     static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| AtomicU32::new(rand::random_range(0..20_000)));
     loop {
-        let port = 10_000 + (NEXT.fetch_add(1, Relaxed) % 20_000) as u16;
-        if TcpListener::bind(("127.0.0.1", port)).is_ok() {
+        let port = 10_000 + (NEXT.fetch_add(count.into(), Relaxed) % 20_000) as u16;
+        if (port..port + count).all(|port| TcpListener::bind(("127.0.0.1", port)).is_ok()) {
             return port;
         }
     }
@@ -58,8 +68,9 @@ pub fn redis_program() -> PathBuf {
     std::env::var_os("TEST_REDIS_SERVER").map_or_else(|| find_redis().unwrap(), PathBuf::from)
 }
 
-pub async fn own_mysql(folder: &Path, port: u16) -> MysqlServer {
-    let started = MysqlServer::start(&mysql_program(), folder, port, &QUICK_MYSQL).await;
+pub async fn own_mysql(folder: &Path, port: u16, overrides: &[&str]) -> MysqlServer {
+    let started =
+        MysqlServer::start(&mysql_program(), folder, port, &[&QUICK_MYSQL, overrides].concat()).await;
     started.unwrap_or_else(|error| panic!("{error:#}\n{}", read(&folder.join("mysql.log"))))
 }
 

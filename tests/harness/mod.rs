@@ -7,6 +7,8 @@ mod cache;
 mod database;
 mod machine;
 mod proxy;
+mod redis_servers;
+mod reshaping;
 mod service;
 mod stack;
 
@@ -15,10 +17,13 @@ use std::time::{Duration, Instant};
 pub use api::{Api, Reply, edge_path, encode};
 pub use cache::Cache;
 pub use database::Database;
-pub use machine::{free_port, mysql_program, own_redis, redis_program, scratch_folder};
-pub use proxy::{COMMIT, Hold, Proxy};
+pub use machine::{
+    free_port, free_ports_in_a_row, mysql_program, own_mysql, own_redis, redis_program, scratch_folder,
+};
+pub use proxy::{COMMIT, Hold, Proxy, packed};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
+pub use redis_servers::{Keeping, RedisServers, Topology};
 pub use service::{Finished, Service, likestream, run};
 pub use stack::Stack;
 

@@ -1,5 +1,6 @@
 //! A TCP proxy that counts, delays, holds and cuts what passes between a process and a server.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -41,14 +42,17 @@ struct Shared {
     snares: Mutex<Vec<Snare>>,
     recorded: Mutex<Option<Vec<Vec<u8>>>>,
     delay_ms: AtomicU64,
-    upstream: AtomicU64,
+    /// From the port that we listen on to the server's.
+    upstreams: Mutex<HashMap<u16, u16>>,
     connections: Mutex<CancellationToken>,
 }
 
+#[derive(Clone)]
 pub struct Proxy {
     pub port: u16,
     shared: Arc<Shared>,
-    _stop: DropGuard,
+    stop: CancellationToken,
+    _stop_with_the_last_clone: Arc<DropGuard>,
 }
 
 impl Trap {
@@ -76,17 +80,34 @@ impl Snare {
 
 impl Proxy {
     pub async fn start(upstream: u16) -> Self {
-        let (port, stop) = (free_port(), CancellationToken::new());
+        let stop = CancellationToken::new();
+        let proxy = Self {
+            port: 0,
+            shared: Arc::default(),
+            _stop_with_the_last_clone: stop.clone().drop_guard().into(),
+            stop,
+        };
+        Self { port: proxy.also_before(upstream).await, ..proxy }
+    }
+
+    /// Stands before one more server, with the same traps, and gives the port for it.
+    pub async fn also_before(&self, upstream: u16) -> u16 {
+        let (port, shared) = (free_port(), self.shared.clone());
         let listener = TcpListener::bind(("127.0.0.1", port)).await.unwrap();
-        let shared = Arc::new(Shared { upstream: u64::from(upstream).into(), ..Shared::default() });
-        let for_connections = shared.clone();
-        tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
+        shared.upstreams.lock().unwrap().insert(port, upstream);
+        tokio::spawn(self.stop.clone().run_until_cancelled_owned(async move {
             while let Ok((client, _)) = listener.accept().await {
-                let cut = for_connections.connections.lock().unwrap().clone();
-                tokio::spawn(cut.run_until_cancelled_owned(relay(client, for_connections.clone())));
+                let (cut, upstream) =
+                    (shared.connections.lock().unwrap().clone(), shared.upstreams.lock().unwrap()[&port]);
+                tokio::spawn(cut.run_until_cancelled_owned(relay(client, upstream, shared.clone())));
             }
         }));
-        Self { port, shared, _stop: stop.drop_guard() }
+        port
+    }
+
+    /// New connections go to another port, as when a name moves to another server.
+    pub fn point_to(&self, upstream: u16) {
+        self.shared.upstreams.lock().unwrap().insert(self.port, upstream);
     }
 
     pub fn trap(&self, text: impl AsRef<[u8]>, hold: Hold) -> Trap {
@@ -128,8 +149,8 @@ fn contains(bytes: &[u8], text: &[u8]) -> bool {
     bytes.windows(text.len()).any(|window| window == text)
 }
 
-async fn relay(mut client: TcpStream, shared: Arc<Shared>) -> Option<()> {
-    let mut server = TcpStream::connect(("127.0.0.1", shared.upstream.load(Relaxed) as u16)).await.ok()?;
+async fn relay(mut client: TcpStream, upstream: u16, shared: Arc<Shared>) -> Option<()> {
+    let mut server = TcpStream::connect(("127.0.0.1", upstream)).await.ok()?;
     client.set_nodelay(true).and(server.set_nodelay(true)).ok()?;
     let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
     let for_reply = Mutex::new(None);
@@ -177,4 +198,9 @@ async fn pump(
         }
         to.write_all(&buffer[..length]).await.ok()?;
     }
+}
+
+/// A short string as MessagePack frames it. It matches a script's input, and not the script's text.
+pub fn packed(text: &str) -> Vec<u8> {
+    rmp_serde::to_vec(text).unwrap()
 }

@@ -11,7 +11,8 @@ use super::{Api, PATIENCE, eventually};
 
 /// The program with only the given settings, each named without `LIKESTREAM_`.
 pub fn likestream(arguments: &[&str], settings: &[(&str, &str)]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_likestream"));
+    let program = std::env::var_os("TEST_LIKESTREAM").unwrap_or(env!("CARGO_BIN_EXE_likestream").into());
+    let mut command = Command::new(program);
     command
         .args(arguments)
         .env_clear()

@@ -4,14 +4,17 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use likestream_ops::servers::{MysqlServer, RedisServer};
+use likestream_ops::servers::MysqlServer;
 use serde_json::Value;
 use tempfile::TempDir;
 
 use super::cache::Cache;
 use super::database::Database;
-use super::machine::{own_mysql, own_redis, shared_mysql_port};
-use super::{Finished, Proxy, Service, eventually, free_port, likestream, run, scratch_folder};
+use super::machine::{own_mysql, shared_mysql_port};
+use super::{
+    Finished, Keeping, Proxy, RedisServers, Service, Topology, eventually, free_port, likestream, run,
+    scratch_folder,
+};
 
 type Settings<'a> = &'a [(&'a str, &'a str)];
 
@@ -21,7 +24,7 @@ const DEFAULTS: Settings = &[("FLUSH_INTERVAL", "10ms"), ("RELEASE_DELAY", "50ms
 pub struct Stack {
     pub cache: Cache,
     pub db: Database,
-    pub redis: RedisServer,
+    pub redis: RedisServers,
     /// Only for tests that stop MySQL. The others share a server.
     pub mysql: Option<MysqlServer>,
     pub folder: TempDir,
@@ -34,15 +37,24 @@ impl Stack {
         Self::unmigrated(settings, false).await.migrated().await
     }
 
+    /// For a test that is about one topology, whatever `TEST_REDIS` says.
+    pub async fn on(topology: Topology, settings: Settings<'_>) -> Self {
+        Self::build(topology, settings, false).await.migrated().await
+    }
+
     pub async fn with_own_mysql(settings: Settings<'_>) -> Self {
         Self::unmigrated(settings, true).await.migrated().await
     }
 
     pub async fn unmigrated(settings: Settings<'_>, has_own_mysql: bool) -> Self {
+        Self::build(Topology::from_environment(), settings, has_own_mysql).await
+    }
+
+    pub async fn build(topology: Topology, settings: Settings<'_>, has_own_mysql: bool) -> Self {
         let folder = scratch_folder();
-        let redis = own_redis(&folder.path().join("redis"), free_port(), &[]).await;
+        let redis = RedisServers::start(topology, folder.path()).await;
         let mysql = match has_own_mysql {
-            true => Some(own_mysql(&folder.path().join("mysql"), free_port()).await),
+            true => Some(own_mysql(&folder.path().join("mysql"), free_port(), &[]).await),
             false => None,
         };
         let db = Database::create(mysql.as_ref().map_or_else(shared_mysql_port, |server| server.port)).await;
@@ -53,10 +65,10 @@ impl Stack {
             .iter()
             .map(|&(name, value)| (name.into(), value.into()))
             .collect();
-        Self { cache: Cache::new(redis.port), db, redis, mysql, folder, settings, services_started: 0.into() }
+        Self { cache: redis.cache(), db, redis, mysql, folder, settings, services_started: 0.into() }
     }
 
-    async fn migrated(self) -> Self {
+    pub async fn migrated(self) -> Self {
         self.run(&["migrate"]).await.success();
         self
     }
@@ -111,11 +123,8 @@ impl Stack {
         ingest
     }
 
-    /// A proxy before Redis, and the URL that goes through it.
     pub async fn redis_proxy(&self) -> (Proxy, String) {
-        let proxy = Proxy::start(self.redis.port).await;
-        let url = format!("redis://127.0.0.1:{}", proxy.port);
-        (proxy, url)
+        self.redis.proxy().await
     }
 
     pub async fn mysql_proxy(&self) -> (Proxy, String) {
@@ -144,17 +153,13 @@ impl Stack {
             .await;
     }
 
-    /// Starts Redis again on its port, from whatever its folder holds.
+    /// Kills every Redis server and starts it again, with its data.
     pub async fn start_redis(&mut self, overrides: &[&str]) {
-        self.redis.process.kill();
-        self.redis = own_redis(&self.folder.path().join("redis"), self.redis.port, overrides).await;
+        self.redis.restart(.., Keeping::Everything, overrides).await;
     }
 
     pub async fn restart_redis_empty(&mut self) {
-        self.redis.process.kill();
-        // With the append-only file on, Redis does not load a snapshot.
-        std::fs::remove_dir_all(self.folder.path().join("redis/appendonlydir")).unwrap();
-        self.start_redis(&[]).await;
+        self.redis.restart(.., Keeping::Nothing, &[]).await;
     }
 
     pub async fn snapshot_redis(&self) {
@@ -162,14 +167,7 @@ impl Stack {
     }
 
     pub async fn restart_redis_from_snapshot(&mut self) {
-        self.redis.process.kill();
-        std::fs::remove_dir_all(self.folder.path().join("redis/appendonlydir")).unwrap();
-        self.start_redis(&["--appendonly", "no"]).await;
-        self.cache.call::<()>(&["CONFIG", "SET", "appendonly", "yes"]).await;
-        let is_writing = async || {
-            self.cache.info("aof_rewrite_in_progress").await + self.cache.info("aof_rewrite_scheduled").await
-        };
-        eventually("the append-only file is whole", async || is_writing().await == 0).await;
+        self.redis.restart(.., Keeping::Snapshot, &[]).await;
     }
 
     pub fn kill_mysql(&mut self) {
@@ -177,6 +175,6 @@ impl Stack {
     }
 
     pub async fn start_mysql(&mut self) {
-        self.mysql = Some(own_mysql(&self.folder.path().join("mysql"), self.db.port).await);
+        self.mysql = Some(own_mysql(&self.folder.path().join("mysql"), self.db.port, &[]).await);
     }
 }

@@ -1,4 +1,4 @@
-#!lua flags=no-writes
+#!lua flags=no-writes,allow-cross-slot-keys
 -- Adds up a command's replies, or their first values, over the keys that match ARGV[1].
 local sum = 0
 for _, key in ipairs(redis.call('KEYS', ARGV[1])) do

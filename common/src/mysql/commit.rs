@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use super::Session;
 use super::sql::{ROWS_PER_STATEMENT, SAME_NODE, SAME_PAIR, json, json_table, query};
-use crate::{Node, Pair, Role, Stamp, StoreResult};
+use crate::{LastChange, Node, Pair, Role, Stamp, StoreResult};
 
-/// For each pair, the time of the click that linked it, or `None` if it ends unlinked.
-pub type FinalState = BTreeMap<Pair, Option<Stamp>>;
+pub type FinalState = BTreeMap<Pair, LastChange>;
 
 #[derive(Debug, Default)]
 pub struct RowsWritten {
@@ -22,9 +21,11 @@ impl Session {
         let (mut linked, mut unlinked) = (Vec::new(), Vec::new());
         // Counts follow the rows that really change, never the events, so they cannot drift.
         let mut deltas = BTreeMap::<Node, i64>::new();
-        for ((pair, &wanted), existing) in
-            batch.iter().zip(existing).filter(|((_, wanted), has)| *wanted != has)
-        {
+        for ((pair, change), existing) in batch.iter().zip(existing) {
+            let wanted = change.created_at();
+            if wanted == existing {
+                continue;
+            }
             match wanted {
                 Some(stamp) => linked.push((pair, stamp)),
                 None => unlinked.push(pair),

@@ -4,20 +4,25 @@ use std::collections::HashMap;
 
 use super::Session;
 use super::session::column;
-use super::sql::{ROWS_PER_STATEMENT, SAME_NODE, SAME_PAIR, STAMP, json, json_table, query};
+use super::sql::{IS_READ_ONLY, ROWS_PER_STATEMENT, SAME_NODE, SAME_PAIR, STAMP, json, json_table, query};
 use crate::{Id, Link, Node, Pair, Role, Stamp, StoreResult};
 
 impl Session {
-    /// The count of each node, in order.
+    /// The count of each node, in order. Every load starts here, so this also checks that we ask the primary.
     pub async fn counts(&mut self, nodes: &[&Node]) -> StoreResult<Vec<i64>> {
         let mut counts = vec![0; nodes.len()];
         for (nodes, counts) in nodes.chunks(ROWS_PER_STATEMENT).zip(counts.chunks_mut(ROWS_PER_STATEMENT)) {
             let table = json_table("role", "id");
-            let statement =
-                format!("SELECT j.n, c.count FROM {table} STRAIGHT_JOIN likestream_counts c ON {SAME_NODE}");
+            let statement = format!(
+                "SELECT CAST(j.n AS SIGNED), c.count FROM {table} STRAIGHT_JOIN likestream_counts c ON {SAME_NODE} \
+                 UNION ALL SELECT 0, {IS_READ_ONLY}"
+            );
             let keys = json(nodes.iter().map(|node| (&node.relation, node.role, &node.id)));
             for row in self.rows(query(statement).bind(keys)).await? {
-                counts[column::<u64>(&row, 0)? as usize - 1] = column(&row, 1)?;
+                match column::<i64>(&row, 0)? as usize {
+                    0 => self.refuse_if_read_only(column(&row, 1)?)?,
+                    place => counts[place - 1] = column(&row, 1)?,
+                }
             }
         }
         Ok(counts)

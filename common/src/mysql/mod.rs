@@ -2,9 +2,11 @@
 
 mod among;
 mod commit;
+mod database;
 mod dead_letters;
 mod lists;
 mod lookups;
+mod options;
 mod partitions;
 mod pool;
 mod recount;
@@ -14,8 +16,9 @@ mod sql;
 
 pub use among::Among;
 pub use commit::{FinalState, RowsWritten};
+pub use database::DatabaseRow;
 pub use dead_letters::DeadLetter;
-pub use partitions::{PartitionRow, Wanted};
+pub use partitions::PartitionRow;
 pub use pool::{Mysql, Usage};
 pub use recount::{CountCheck, WrongCount};
 pub use schema::{Identity, Migrated};

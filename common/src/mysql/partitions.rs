@@ -4,10 +4,12 @@ use sqlx::mysql::MySqlRow;
 
 use super::Session;
 use super::session::column;
-use super::sql::{json, query};
+use super::sql::{IS_READ_ONLY, json, query};
 use crate::{Generation, Partition, Stamp, StoreResult};
 
-const SELECT: &str = "SELECT id, checkpoint, generation FROM likestream_partitions";
+fn select(rest: &str) -> String {
+    format!("SELECT id, checkpoint, generation, {IS_READ_ONLY} FROM likestream_partitions {rest}")
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct PartitionRow {
@@ -16,28 +18,24 @@ pub struct PartitionRow {
     pub generation: Generation,
 }
 
-/// Work that any consumer must pick up, even if the process that asked for it has died.
-#[derive(Clone, Copy, Debug)]
-pub struct Wanted {
-    pub recovery: bool,
-    pub recount: bool,
-}
-
 impl Session {
     pub async fn partitions(&mut self) -> StoreResult<Vec<PartitionRow>> {
-        partition_rows(&self.rows(query(format!("{SELECT} ORDER BY id"))).await?)
+        let rows = self.rows(query(select("ORDER BY id"))).await?;
+        self.partition_rows(&rows)
     }
 
     pub async fn lock_all_partitions(&mut self) -> StoreResult<Vec<PartitionRow>> {
-        partition_rows(&self.rows(query(format!("{SELECT} ORDER BY id FOR UPDATE"))).await?)
+        let rows = self.rows(query(select("ORDER BY id FOR UPDATE"))).await?;
+        self.partition_rows(&rows)
     }
 
     /// Locks those of the partitions that no other consumer holds.
     pub async fn lock_free_partitions(&mut self, partitions: &[Partition]) -> StoreResult<Vec<PartitionRow>> {
         // Numbers in the text, because MySQL cannot combine JSON_TABLE with SKIP LOCKED.
         let ids = partitions.iter().map(Partition::to_string).collect::<Vec<_>>().join(", ");
-        let statement = format!("{SELECT} FORCE INDEX (PRIMARY) WHERE id IN ({ids}) FOR UPDATE SKIP LOCKED");
-        partition_rows(&self.rows_unprepared(statement).await?)
+        let statement = select(&format!("FORCE INDEX (PRIMARY) WHERE id IN ({ids}) FOR UPDATE SKIP LOCKED"));
+        let rows = self.rows_unprepared(statement).await?;
+        self.partition_rows(&rows)
     }
 
     pub async fn save_partitions(&mut self, rows: &[PartitionRow]) -> StoreResult<()> {
@@ -48,29 +46,30 @@ impl Session {
         self.execute(sqlx::query(statement).bind(rows)).await
     }
 
-    pub async fn wanted(&mut self) -> StoreResult<Wanted> {
-        let flags: i64 = self
-            .value(sqlx::query("SELECT recovery_wanted + 2 * recount_wanted FROM likestream_database"))
-            .await?;
-        Ok(Wanted { recovery: flags & 1 != 0, recount: flags & 2 != 0 })
+    /// Puts `rows` in the place of all partitions, which the caller has locked.
+    pub async fn replace_partitions(&mut self, rows: &[PartitionRow]) -> StoreResult<()> {
+        self.run("DELETE FROM likestream_partitions").await?;
+        self.insert_partitions(rows.iter().map(|row| row.partition)).await?;
+        self.save_partitions(rows).await
     }
 
-    pub async fn want_recovery(&mut self, wanted: bool) -> StoreResult<()> {
-        self.execute(sqlx::query("UPDATE likestream_database SET recovery_wanted = ?").bind(wanted)).await
+    pub(super) async fn insert_partitions(
+        &mut self,
+        partitions: impl Iterator<Item = Partition>,
+    ) -> StoreResult<()> {
+        let statement = "INSERT INTO likestream_partitions (id) SELECT id FROM JSON_TABLE(?, '$[*]' COLUMNS (id INT PATH '$')) j";
+        self.execute(sqlx::query(statement).bind(json(partitions))).await
     }
 
-    pub async fn want_recount(&mut self, wanted: bool) -> StoreResult<()> {
-        self.execute(sqlx::query("UPDATE likestream_database SET recount_wanted = ?").bind(wanted)).await
+    fn partition_rows(&self, rows: &[MySqlRow]) -> StoreResult<Vec<PartitionRow>> {
+        let partition_row = |row| {
+            self.refuse_if_read_only(column(row, 3)?)?;
+            Ok(PartitionRow {
+                partition: Partition(column::<i32>(row, 0)? as u16),
+                checkpoint: Stamp(column(row, 1)?),
+                generation: Generation(column(row, 2)?),
+            })
+        };
+        rows.iter().map(partition_row).collect()
     }
-}
-
-fn partition_rows(rows: &[MySqlRow]) -> StoreResult<Vec<PartitionRow>> {
-    let partition_row = |row| {
-        Ok(PartitionRow {
-            partition: Partition(column::<i32>(row, 0)? as u16),
-            checkpoint: Stamp(column(row, 1)?),
-            generation: Generation(column(row, 2)?),
-        })
-    };
-    rows.iter().map(partition_row).collect()
 }

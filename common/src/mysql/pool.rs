@@ -11,6 +11,7 @@ use sqlx::mysql::MySqlConnectOptions;
 use sqlx::{ConnectOptions, Connection, MySqlConnection};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::options::{advice, connect_options};
 use super::session::{Session, limited};
 use crate::settings::ServerSettings;
 use crate::{StoreError, StoreResult};
@@ -94,26 +95,8 @@ impl Idle {
 
 impl Mysql {
     pub fn new(settings: &ServerSettings, usage: Usage) -> StoreResult<Self> {
-        const EXAMPLE: &str = "mysql://user:password@127.0.0.1:3306/database";
-        let Some(url) = &settings.mysql_url else {
-            return Err(StoreError::Setup(format!(
-                "set LIKESTREAM_MYSQL_URL or --mysql-url to a URL like {EXAMPLE}"
-            )));
-        };
-        let url = url.to_url("LIKESTREAM_MYSQL_URL", EXAMPLE)?;
-        let refuse = |cause: &str| {
-            StoreError::Setup(format!("LIKESTREAM_MYSQL_URL {cause}; it should be like {EXAMPLE}"))
-        };
-        if !matches!(url.scheme(), "mysql" | "mariadb") {
-            return Err(refuse("does not start with mysql://"));
-        }
-        let options =
-            MySqlConnectOptions::from_url(&url).map_err(|error| refuse(&format!("is wrong ({error})")))?;
-        if options.get_database().is_none() {
-            return Err(refuse("names no database"));
-        }
         Ok(Self {
-            options: options.disable_statement_logging(),
+            options: connect_options(settings)?,
             timeout: usage.mysql_timeout(),
             places: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
             idle: Arc::default(),
@@ -138,9 +121,10 @@ impl Mysql {
         self.session().await.map_err(|error| {
             let (StoreError::Mysql(cause) | StoreError::Contention(cause)) = &error else { return error };
             StoreError::Setup(format!(
-                "cannot use MySQL at {}:{}: {cause}; start it and create the database, or correct LIKESTREAM_MYSQL_URL",
+                "cannot use MySQL at {}:{}: {cause}; {}",
                 self.options.get_host(),
-                self.options.get_port()
+                self.options.get_port(),
+                advice(cause)
             ))
         })
     }

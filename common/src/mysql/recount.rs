@@ -97,7 +97,7 @@ impl Session {
                 self.value::<i64>(count.bind(node.relation.as_str()).bind(node.id.as_str())).await? - stored;
         }
         self.add_to_counts(&nodes).await?;
-        self.want_recovery(true).await?;
+        self.want_recovery().await?;
         self.commit().await
     }
 

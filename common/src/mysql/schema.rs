@@ -4,7 +4,7 @@ use likestream_migrations::{TABLE, VERSION};
 
 use super::Session;
 use super::session::NamedLock;
-use super::sql::{json, query};
+use super::sql::query;
 use crate::{Partitions, StoreError, StoreResult};
 
 const MIGRATION_WAIT_MINUTES: u32 = 10;
@@ -38,10 +38,7 @@ impl Session {
         let Some(partitions) = Partitions::new(self.partitions().await?.len()) else {
             return Err(not_migrated("the last migration did not finish".into()));
         };
-        Ok(Identity {
-            database_id: self.value(sqlx::query("SELECT id FROM likestream_database")).await?,
-            partitions,
-        })
+        Ok(Identity { database_id: self.database().await?.id, partitions })
     }
 
     /// Creates or upgrades the schema. `partitions` is used only by a database that has none yet.
@@ -80,8 +77,7 @@ impl Session {
         self.begin().await?;
         let database = "INSERT IGNORE INTO likestream_database (singleton, id) VALUES (1, ?)";
         self.execute(sqlx::query(database).bind(format!("{:032x}", rand::random::<u128>()))).await?;
-        let rows = "INSERT INTO likestream_partitions (id) SELECT id FROM JSON_TABLE(?, '$[*]' COLUMNS (id INT PATH '$')) j";
-        self.execute(sqlx::query(rows).bind(json(partitions.all()))).await?;
+        self.insert_partitions(partitions.all()).await?;
         self.commit().await?;
         Ok(partitions)
     }

@@ -6,6 +6,7 @@ use sqlx::mysql::{MySqlArguments, MySqlDatabaseError, MySqlRow};
 use sqlx::{Connection, Decode, MySql, MySqlConnection, Row};
 
 use super::pool::Place;
+use super::sql::{IS_READ_ONLY, query};
 use crate::{StoreError, StoreResult};
 
 const LOCK_WAIT_TIMEOUT: u16 = 1205;
@@ -53,8 +54,15 @@ impl Session {
         self.run("COMMIT").await
     }
 
-    pub async fn ping(&mut self) -> StoreResult<()> {
-        self.run("DO 0").await
+    pub async fn check_is_primary(&mut self) -> StoreResult<()> {
+        let is_read_only = self.value(query(format!("SELECT {IS_READ_ONLY}"))).await?;
+        self.refuse_if_read_only(is_read_only)
+    }
+
+    /// Takes the value of [`IS_READ_ONLY`]. Failing closes our connections, and new ones find the new primary.
+    pub(super) fn refuse_if_read_only(&self, is_read_only: i64) -> StoreResult<()> {
+        let refusal = || StoreError::Mysql("the server is read-only, so it is not the primary".into());
+        self.judge(if is_read_only == 0 { Ok(()) } else { Err(refusal()) })
     }
 
     /// Takes the lock if it is free, or becomes free within `wait_seconds`.

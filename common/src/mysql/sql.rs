@@ -34,6 +34,9 @@ pub(super) fn json_table(first: &str, second: &str) -> String {
 pub(super) const SAME_PAIR: &str = "e.relation = j.relation AND e.actor = j.actor AND e.target = j.target";
 pub(super) const SAME_NODE: &str = "c.relation = j.relation AND c.role = j.role AND c.id = j.id";
 
+/// A primary that was demoted in a failover still answers, with rows that are falling behind.
+pub(super) const IS_READ_ONLY: &str = "(@@global.read_only OR @@global.innodb_read_only)";
+
 /// The stamp of the edge `e`. It does not depend on the session's time zone.
 pub(super) const STAMP: &str = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', e.created_at)";
 

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::keys::NodeName;
 use super::script::{Script, script};
-use super::{Redis, Ticket};
+use super::{Redis, Scope, Ticket};
 use crate::{Generation, Id, Link, Node, StoreResult};
 
 static INSPECT: Script = script!("inspect", "sets");
@@ -23,31 +23,42 @@ pub struct CachedNode {
 }
 
 impl Redis {
-    /// One step of a scan over the cached nodes. The scan starts and ends with cursor 0.
+    /// One step of a scan over the cached nodes on the scope's server. The scan starts and ends with cursor 0.
     /// A node comes once for its counter, and once, with `true`, for its set.
     pub async fn scan_nodes(
         &self,
+        scope: Scope,
         generation: Generation,
         cursor: u64,
     ) -> StoreResult<(u64, Vec<(Node, bool)>)> {
         let mut scan = redis::cmd("SCAN");
         scan.arg(cursor).arg("MATCH").arg(self.keys.node_pattern(generation)).arg("COUNT").arg(1000);
-        let (cursor, keys): (u64, Vec<String>) = self.connection.query(&scan).await?;
+        let (cursor, keys): (u64, Vec<String>) = self.nodes.query(self.slot(scope), &scan).await?;
         Ok((cursor, keys.iter().filter_map(|key| self.keys.parse_node(key, generation)).collect()))
     }
 
-    pub async fn inspect(&self, nodes: &[Node], with_sets: bool) -> StoreResult<(Ticket, Vec<CachedNode>)> {
-        self.call(&INSPECT, json!({ "nodes": self.names(nodes), "with_sets": with_sets })).await
+    pub async fn inspect(
+        &self,
+        scope: Scope,
+        nodes: &[Node],
+        with_sets: bool,
+    ) -> StoreResult<(Ticket, Vec<CachedNode>)> {
+        self.call(scope, &INSPECT, json!({ "nodes": self.names(nodes), "with_sets": with_sets })).await
     }
 
-    pub async fn unchanged_since(&self, ticket: Ticket, nodes: &[Node]) -> StoreResult<Vec<bool>> {
+    pub async fn unchanged_since(
+        &self,
+        scope: Scope,
+        ticket: Ticket,
+        nodes: &[Node],
+    ) -> StoreResult<Vec<bool>> {
         #[derive(Serialize)]
         struct Input {
             #[serde(flatten)]
             ticket: Ticket,
             nodes: Vec<NodeName>,
         }
-        self.call(&UNCHANGED_SINCE, Input { ticket, nodes: self.names(nodes) }).await
+        self.call(scope, &UNCHANGED_SINCE, Input { ticket, nodes: self.names(nodes) }).await
     }
 
     fn names(&self, nodes: &[Node]) -> Vec<NodeName> {

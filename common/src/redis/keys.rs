@@ -80,6 +80,12 @@ fn hash_tag(partition: Partition, partitions: Partitions) -> String {
         .expect("the salts reach every part of the slot range")
 }
 
+/// The cluster slot of a key.
+pub(super) fn slot_of(key: &str) -> u16 {
+    let tag = key.split_once('{').and_then(|(_, rest)| rest.split_once('}'));
+    slot(tag.map_or(key, |(tag, _)| tag)) as u16
+}
+
 fn slot(tag: &str) -> u32 {
     const CRC16: crc::Crc<u16> = crc::Crc::<u16>::new(&crc::CRC_16_XMODEM);
     u32::from(CRC16.checksum(tag.as_bytes())) % CLUSTER_SLOTS

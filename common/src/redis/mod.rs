@@ -1,43 +1,53 @@
 //! The Redis half of the store: one Lua script for each operation, each with a typed wrapper.
 
 mod connection;
+mod discovery;
 mod inspect;
 mod keys;
 mod loads;
+mod mirror;
+mod nodes;
+mod owner;
 mod page;
 mod read;
 mod recover;
 mod release;
+mod scope;
 mod script;
 mod server;
 mod stream;
 mod survey;
+mod target;
 mod wake;
 mod write;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use inspect::CachedNode;
 pub use loads::{Load, LoadedSet, Ticket};
+pub use mirror::{Mirror, MirrorRequest, Mirrored};
 pub use page::{CachedPage, PageLoad};
 pub use read::{Answer, Question};
 pub use recover::Cause;
+pub use scope::Scope;
 pub use server::ServerInfo;
 pub use survey::{PartitionState, PartitionSurvey, Survey};
-pub use write::{Limits, Outcome, WriteRequest, Written};
+pub use write::{Limits, Outcome, TargetHalf, WriteRequest, Written};
 
-use self::connection::Connection;
 use self::keys::Keys;
+use self::nodes::Nodes;
+use self::scope::Reach;
+use self::target::{Mode, Target};
 use crate::mysql::Identity;
 use crate::settings::ServerSettings;
 use crate::{Partition, Partitions, StoreResult};
 
 pub struct Redis {
-    connection: Connection,
+    nodes: Arc<Nodes>,
     keys: Keys,
     database_id: String,
-    /// The first argument of every script.
-    scope: Vec<u8>,
+    reaches: Vec<Reach>,
 }
 
 impl Redis {
@@ -46,13 +56,26 @@ impl Redis {
         identity: &Identity,
         timeout: Duration,
     ) -> StoreResult<Self> {
-        let keys = Keys::new(&settings.prefix, identity.partitions);
-        Ok(Self {
-            connection: Connection::new(&settings.redis_url, timeout)?,
-            scope: script::scope(&identity.database_id, &keys),
-            keys,
-            database_id: identity.database_id.clone(),
-        })
+        Ok(Self::on(Nodes::new(Target::new(settings)?, timeout), &settings.prefix, identity))
+    }
+
+    fn on(nodes: Arc<Nodes>, prefix: &str, Identity { database_id, partitions }: &Identity) -> Self {
+        let keys = Keys::new(prefix, *partitions);
+        let reaches = Reach::all(database_id, &keys, nodes.target.mode == Mode::Cluster);
+        Self { nodes, keys, database_id: database_id.clone(), reaches }
+    }
+
+    /// The same servers and prefix, with the keys of another number of partitions.
+    pub fn with_partitions(&self, partitions: Partitions) -> Self {
+        Self::on(
+            self.nodes.clone(),
+            self.keys.prefix(),
+            &Identity { database_id: self.database_id.clone(), partitions },
+        )
+    }
+
+    fn slot(&self, scope: Scope) -> u16 {
+        self.reaches[scope.index()].slot
     }
 
     pub fn partitions(&self) -> Partitions {

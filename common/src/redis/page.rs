@@ -51,6 +51,11 @@ impl Redis {
         cache: CacheSettings,
     ) -> StoreResult<CachedPage> {
         let NodeName(partition, node) = self.keys.node(node);
-        self.call(&PAGE, Input { cache: cache.into(), partition, node, after, limit, load }).await
+        self.call(
+            self.scope_of_partition(partition),
+            &PAGE,
+            Input { cache: cache.into(), partition, node, after, limit, load },
+        )
+        .await
     }
 }

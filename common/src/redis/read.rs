@@ -1,9 +1,11 @@
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::Serialize;
 
-use super::Redis;
 use super::keys::NodeName;
 use super::loads::{Load, LoadInput, Ticket};
 use super::script::{CacheInput, Script, script};
+use super::{Redis, Scope};
 use crate::settings::CacheSettings;
 use crate::{Id, Node, Partition, Stamp, StoreResult};
 
@@ -17,6 +19,18 @@ pub struct Question {
 }
 
 impl Question {
+    /// Names each node once.
+    pub fn gather(counts: impl Iterator<Item = Node>, pairs: impl Iterator<Item = (Node, Id)>) -> Self {
+        let mut peers = BTreeMap::<Node, Vec<Id>>::new();
+        for (node, peer) in pairs {
+            peers.entry(node).or_default().push(peer);
+        }
+        Self {
+            counts: counts.collect::<BTreeSet<_>>().into_iter().collect(),
+            pairs: peers.into_iter().collect(),
+        }
+    }
+
     pub fn size(&self) -> usize {
         self.counts.len() + self.pairs.iter().map(|(_, peers)| peers.len()).sum::<usize>()
     }
@@ -44,12 +58,13 @@ impl Redis {
     /// Answers several questions in one call, each with the rows that were loaded for it.
     pub async fn read(
         &self,
+        scope: Scope,
         requests: &[(&Question, &[Load])],
         cache: CacheSettings,
     ) -> StoreResult<(Ticket, Vec<Answer>)> {
         let inputs = requests.iter().map(|(question, loads)| self.question_input(question, loads)).collect();
         let (ticket, replies): (Ticket, Vec<RequestReply>) =
-            self.call(&READ, Input { cache: cache.into(), requests: inputs }).await?;
+            self.call(scope, &READ, Input { cache: cache.into(), requests: inputs }).await?;
         Ok((
             ticket,
             requests.iter().zip(replies).map(|((question, _), reply)| answer(question, reply)).collect(),

@@ -11,6 +11,7 @@ use crate::{Generation, Partition, Stamp, StoreResult};
 static PAUSE: Script = script!("pause");
 static LEFTOVERS: Script = script!("leftovers", "streams", "token");
 static REOPEN: Script = script!("reopen", "token");
+static RETIRE: Script = script!("retire", "token");
 
 /// Why the cache must be discarded. Ordered by how much an operator needs to hear of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -56,9 +57,9 @@ impl Cause {
     pub fn possible_loss(self) -> Option<&'static str> {
         match self {
             Self::FirstStart | Self::Requested => None,
-            Self::RedisRestarted => {
-                Some("Redis restarted or failed over, and kept only what it had saved or replicated")
-            }
+            Self::RedisRestarted => Some(
+                "Redis restarted, failed over or moved a slot, and kept only what it had saved or replicated",
+            ),
             Self::RedisEmptied => Some("Redis was emptied, with whatever was not yet in MySQL"),
             Self::RedisOutdated => {
                 Some("Redis is older than the last recovery; its entries go to the dead letters")
@@ -72,13 +73,13 @@ impl Cause {
 
 impl Redis {
     pub async fn pause(&self, token: &str, cause: Cause) -> StoreResult<()> {
-        self.call::<bool>(&PAUSE, json!({ "token": token, "cause": cause })).await.map(drop)
+        self.call_everywhere::<bool>(&PAUSE, json!({ "token": token, "cause": cause })).await.map(drop)
     }
 
     /// Stops a deposed server from serving. It spares partitions that were reopened meanwhile.
     pub async fn pause_if_below(&self, generation: Generation) -> StoreResult<()> {
         let input = json!({ "token": "", "cause": Cause::RedisOutdated, "only_below": generation });
-        self.call::<bool>(&PAUSE, input).await.map(drop)
+        self.call_everywhere::<bool>(&PAUSE, input).await.map(drop)
     }
 
     pub async fn leftovers(
@@ -90,12 +91,22 @@ impl Redis {
     ) -> StoreResult<Vec<Entry>> {
         let from = after.map_or("-".into(), |id| format!("({id}"));
         self.entries(
+            partition,
             &LEFTOVERS,
             &json!({ "partition": partition, "token": token, "from": from, "count": count }),
         )
         .await
     }
 
+    /// Removes the partitions, which must be paused and empty.
+    pub async fn retire(&self, token: &str) -> StoreResult<()> {
+        for scope in self.scopes() {
+            while self.call(scope, &RETIRE, json!({ "token": token })).await? {}
+        }
+        Ok(())
+    }
+
+    /// `clock` must be above every stamp so far, and is the same for all: their watermarks start from it.
     pub async fn reopen(
         &self,
         token: &str,
@@ -105,6 +116,6 @@ impl Redis {
     ) -> StoreResult<()> {
         let input =
             json!({ "token": token, "generation": generation, "clock": clock, "checkpoints": checkpoints });
-        self.call::<bool>(&REOPEN, input).await.map(drop)
+        self.call_everywhere::<bool>(&REOPEN, input).await.map(drop)
     }
 }

@@ -2,12 +2,13 @@
 
 use std::sync::OnceLock;
 
+use futures_util::future::try_join_all;
 use redis::{Cmd, FromRedisValue};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Redis;
-use super::keys::Keys;
+use super::{Redis, Scope};
+
 use crate::settings::CacheSettings;
 use crate::{StoreError, StoreResult};
 
@@ -59,16 +60,7 @@ impl From<CacheSettings> for CacheInput {
     }
 }
 
-pub(super) fn scope(database: &str, keys: &Keys) -> Vec<u8> {
-    #[derive(Serialize)]
-    struct Scope<'a> {
-        database: &'a str,
-        bases: &'a [String],
-    }
-    pack(&Scope { database, bases: &keys.bases })
-}
-
-fn pack(input: &impl Serialize) -> Vec<u8> {
+pub(super) fn pack(input: &impl Serialize) -> Vec<u8> {
     rmp_serde::to_vec_named(input).expect("script inputs are plain data")
 }
 
@@ -80,26 +72,43 @@ impl Redis {
     /// Calls a script that answers in MessagePack.
     pub(super) async fn call<T: DeserializeOwned>(
         &self,
+        scope: Scope,
         script: &Script,
         input: impl Serialize,
     ) -> StoreResult<T> {
-        let command = self.command(script, &input);
-        unpack(&self.run::<Vec<u8>>(script, &command).await?)
+        let command = self.command(scope, script, &input);
+        unpack(&self.run::<Vec<u8>>(scope, script, &command).await?)
     }
 
-    pub(super) fn command(&self, script: &Script, input: &impl Serialize) -> Cmd {
+    /// Calls a script in every scope at once.
+    pub(super) async fn call_everywhere<T: DeserializeOwned>(
+        &self,
+        script: &Script,
+        input: impl Serialize,
+    ) -> StoreResult<Vec<T>> {
+        try_join_all(self.scopes().map(|scope| self.call(scope, script, &input))).await
+    }
+
+    pub(super) fn command(&self, scope: Scope, script: &Script, input: &impl Serialize) -> Cmd {
+        let reach = &self.reaches[scope.index()];
         let mut command = redis::cmd("EVALSHA");
-        command.arg(script.hash()).arg(0).arg(&self.scope).arg(pack(input));
+        command.arg(script.hash()).arg(2).arg(&reach.declared_keys).arg(&reach.argument).arg(pack(input));
         command
     }
 
-    pub(super) async fn run<T: FromRedisValue>(&self, script: &Script, command: &Cmd) -> StoreResult<T> {
-        let mut reply = self.connection.send(command).await;
+    pub(super) async fn run<T: FromRedisValue>(
+        &self,
+        scope: Scope,
+        script: &Script,
+        command: &Cmd,
+    ) -> StoreResult<T> {
+        let slot = self.slot(scope);
+        let mut reply = self.nodes.send(slot, command).await;
         // NOSCRIPT proves that nothing ran, so even a write may be sent again.
         if reply.as_ref().is_err_and(|error| error.code() == Some("NOSCRIPT")) {
-            self.connection.query::<String>(redis::cmd("SCRIPT").arg("LOAD").arg(script.source)).await?;
-            reply = self.connection.send(command).await;
+            self.nodes.query::<String>(slot, redis::cmd("SCRIPT").arg("LOAD").arg(script.source)).await?;
+            reply = self.nodes.send(slot, command).await;
         }
-        self.connection.judge(reply)
+        self.nodes.judge(reply)
     }
 }

@@ -1,42 +1,55 @@
-//! Whether a Redis server is fit for us. Only `INFO` is asked: managed services disable `CONFIG`.
+//! Whether the Redis servers are fit for us. Only `INFO` is asked: managed services disable `CONFIG`.
 
-use redis::InfoDict;
+use std::collections::HashMap;
 
-use super::Redis;
+use futures_util::future::try_join_all;
+use redis::{InfoDict, RedisError, RedisResult};
+
+use super::target::Mode;
+use super::{Redis, Scope};
 use crate::{StoreError, StoreResult};
 
 const OLDEST_MAJOR_VERSION: u32 = 7;
 
+/// The primaries that hold our partitions.
 #[derive(Debug)]
 pub struct ServerInfo {
-    version: String,
-    is_cluster: bool,
-    eviction_policy: String,
-    /// What `maxmemory` leaves for data; `None` with no limit.
-    pub usable_bytes: Option<u64>,
-    pub has_append_only_file: bool,
+    primaries: Vec<Primary>,
+    /// For each scope, its share of its primary's memory.
+    usable_bytes: Vec<Option<u64>>,
 }
 
-impl ServerInfo {
+#[derive(Debug)]
+struct Primary {
+    version: String,
+    is_cluster: bool,
+    is_sentinel: bool,
+    is_replica: bool,
+    eviction_policy: String,
+    usable_bytes: Option<u64>,
+    has_append_only_file: bool,
+}
+
+impl Primary {
     fn new(info: &InfoDict) -> Self {
         let number = |field| info.get::<u64>(field).unwrap_or(0);
+        let text = |field| info.get::<String>(field).unwrap_or_default();
         Self {
-            version: info.get("redis_version").unwrap_or_default(),
+            version: text("redis_version"),
             is_cluster: number("cluster_enabled") == 1,
-            eviction_policy: info.get("maxmemory_policy").unwrap_or_default(),
+            is_sentinel: info.contains_key(&"sentinel_masters"),
+            is_replica: text("role") == "slave",
+            eviction_policy: text("maxmemory_policy"),
             usable_bytes: (number("maxmemory") > 0)
                 .then(|| number("maxmemory").saturating_sub(number("used_memory_startup"))),
             has_append_only_file: number("aof_enabled") == 1,
         }
     }
 
-    /// Why the server cannot keep our promises, and what to change.
-    pub fn unfitness(&self) -> Option<String> {
+    fn unfitness(&self) -> Option<String> {
         let major: u32 = self.version.split('.').next().and_then(|major| major.parse().ok()).unwrap_or(0);
         if major < OLDEST_MAJOR_VERSION {
             Some(format!("Redis {} is too old; upgrade to {OLDEST_MAJOR_VERSION}.0 or later", self.version))
-        } else if self.is_cluster {
-            Some("this Redis is a cluster node; give a single server in LIKESTREAM_REDIS_URL".into())
         } else if self.eviction_policy.starts_with("allkeys") {
             Some(format!(
                 "Redis's maxmemory-policy is {}, which can evict writes before they reach MySQL; set it to volatile-lru",
@@ -46,53 +59,116 @@ impl ServerInfo {
             None
         }
     }
+
+    fn mismatch(&self, mode: &Mode) -> Option<&'static str> {
+        match mode {
+            Mode::Single if self.is_cluster => {
+                Some("it is a cluster node; start the URL with redis+cluster://")
+            }
+            Mode::Single if self.is_sentinel => {
+                Some("it is a sentinel; write redis+sentinel://host:port/name")
+            }
+            Mode::Single if self.is_replica => {
+                Some("it is a replica; give the primary in LIKESTREAM_REDIS_URL")
+            }
+            _ => None,
+        }
+    }
+}
+
+impl ServerInfo {
+    /// Why a server cannot keep our promises, and what to change.
+    pub fn unfitness(&self) -> Option<String> {
+        self.primaries.iter().find_map(Primary::unfitness)
+    }
+
+    pub fn has_append_only_file(&self) -> bool {
+        self.primaries.iter().all(|primary| primary.has_append_only_file)
+    }
+
+    /// What `maxmemory` leaves for the scope's data; `None` with no limit.
+    pub fn usable_bytes(&self, scope: Scope) -> Option<u64> {
+        self.usable_bytes[scope.index()]
+    }
 }
 
 impl Redis {
     pub async fn server_info(&self) -> StoreResult<ServerInfo> {
-        Ok(ServerInfo::new(&self.connection.query(&redis::cmd("INFO")).await?))
+        self.nodes.judge(self.ask_primaries().await)
+    }
+
+    /// The scopes of each primary that has any.
+    pub fn scopes_by_primary(&self) -> StoreResult<Vec<Vec<Scope>>> {
+        self.nodes.judge(self.group_scopes())
+    }
+
+    fn group_scopes(&self) -> RedisResult<Vec<Vec<Scope>>> {
+        let mut groups = HashMap::<_, Vec<Scope>>::new();
+        for scope in self.scopes() {
+            groups.entry(self.nodes.primary_of(self.slot(scope))?.address.clone()).or_default().push(scope);
+        }
+        Ok(groups.into_values().collect())
+    }
+
+    async fn ask_primaries(&self) -> RedisResult<ServerInfo> {
+        let (groups, info) = (self.group_scopes()?, redis::cmd("INFO"));
+        let replies =
+            try_join_all(groups.iter().map(|scopes| self.nodes.send(self.slot(scopes[0]), &info))).await?;
+        let primaries: Vec<Primary> = replies.iter().map(Primary::new).collect();
+        let mut usable_bytes = vec![None; self.scopes().len()];
+        for (scopes, primary) in groups.iter().zip(&primaries) {
+            for scope in scopes {
+                usable_bytes[scope.index()] = primary.usable_bytes.map(|bytes| bytes / scopes.len() as u64);
+            }
+        }
+        Ok(ServerInfo { primaries, usable_bytes })
     }
 
     /// The first contact, where a failure is reported to the operator and is not an outage.
     pub(crate) async fn greet(&self) -> StoreResult<ServerInfo> {
-        match self.connection.send(&redis::cmd("INFO")).await {
-            Ok(info) => Ok(ServerInfo::new(&info)),
-            Err(error) => Err(StoreError::Setup(format!(
-                "cannot use Redis at {}: {error}; start Redis 7 or later there, or correct LIKESTREAM_REDIS_URL",
-                self.connection.address()
-            ))),
+        let target = &self.nodes.target;
+        let refuse =
+            |cause: &str| StoreError::Setup(format!("cannot use Redis at {}: {cause}", target.describe()));
+        let explain = |error: RedisError, is_asking_sentinels| {
+            let text = error.to_string().replace('\n', " ");
+            refuse(&format!(
+                "{}; {}",
+                text.trim_end_matches(['.', ' ']),
+                self.advice(&error, is_asking_sentinels)
+            ))
+        };
+        self.nodes
+            .refresh()
+            .await
+            .map_err(|error| explain(error, matches!(target.mode, Mode::Sentinel { .. })))?;
+        let info = self.ask_primaries().await.map_err(|error| explain(error, false))?;
+        match info.primaries.iter().find_map(|primary| primary.mismatch(&target.mode)) {
+            Some(mismatch) => Err(refuse(mismatch)),
+            None => Ok(info),
         }
     }
 
-    /// Refuses a prefix that belongs to another database. With `claim`, a free one becomes ours.
-    pub async fn check_owner(&self, claim: bool) -> StoreResult<()> {
-        let key = self.keys.owner();
-        // GET first, because a full Redis refuses even a SET that would change nothing.
-        let mut owner: Option<String> = self.connection.query(redis::cmd("GET").arg(&key)).await?;
-        if owner.is_none() && claim {
-            let mut set = redis::cmd("SET");
-            owner = match self
-                .connection
-                .query(set.arg(&key).arg(&self.database_id).arg("NX").arg("GET"))
-                .await
-            {
-                Err(StoreError::Full) => None,
-                reply => reply?,
-            };
+    fn advice(&self, error: &RedisError, is_asking_sentinels: bool) -> &'static str {
+        let text = error.to_string().to_lowercase();
+        let mentions = |words: &[&str]| words.iter().any(|word| text.contains(word));
+        let is_login = mentions(&["wrongpass", "noauth", "authenticat"]);
+        if is_login && is_asking_sentinels {
+            "check LIKESTREAM_SENTINEL_PASSWORD and LIKESTREAM_SENTINEL_USER"
+        } else if is_login {
+            "check the user and password in LIKESTREAM_REDIS_URL"
+        } else if mentions(&["certificate"]) {
+            "check that the certificate names this host, and that LIKESTREAM_REDIS_CA holds its issuer"
+        } else if mentions(&["noperm"]) {
+            "give the user the ACL in docs/servers.md"
+        } else if mentions(&["cluster support disabled", "unknown command"]) {
+            "it is not the kind of server that the scheme of LIKESTREAM_REDIS_URL says"
+        } else if error.is_connection_refusal() || !error.is_io_error() {
+            "start Redis 7 or later there, or correct LIKESTREAM_REDIS_URL"
+        } else if self.nodes.target.uses_tls {
+            "check the address in LIKESTREAM_REDIS_URL, and that this port speaks TLS"
+        } else {
+            "check the address in LIKESTREAM_REDIS_URL, and start it with rediss if the server needs TLS"
         }
-        if owner.is_some_and(|owner| owner != self.database_id) {
-            return Err(self.foreign_prefix());
-        }
-        Ok(())
-    }
-
-    pub fn foreign_prefix(&self) -> StoreError {
-        StoreError::Setup(format!(
-            "the prefix `{0}` in Redis at {1} belongs to another MySQL database; set another LIKESTREAM_PREFIX, \
-             or delete the keys `{0}:*` if that database is gone",
-            self.keys.prefix(),
-            self.connection.address()
-        ))
     }
 }
 
@@ -102,7 +178,7 @@ mod tests {
 
     #[test]
     fn a_version_before_7_is_unfit() {
-        let unfitness = |text| ServerInfo::new(&InfoDict::new(text)).unfitness();
+        let unfitness = |text| Primary::new(&InfoDict::new(text)).unfitness();
         assert!(unfitness("redis_version:6.2.14\r\n").unwrap().contains("6.2.14 is too old"));
         assert_eq!(unfitness("redis_version:10.0.0\r\nmaxmemory_policy:noeviction\r\n"), None);
     }

@@ -1,10 +1,12 @@
 //! A consumer's calls on the streams.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use super::Redis;
 use super::script::{Script, script};
-use super::survey::CONSUMER_TIMEOUT_US;
+use super::survey::SILENCE_US;
 use crate::entry::{Entry, EntryId};
 use crate::mysql::PartitionRow;
 use crate::{Partition, StoreError, StoreResult};
@@ -21,7 +23,7 @@ impl Redis {
             "partition": row.partition, "generation": row.generation, "checkpoint": row.checkpoint,
             "consumer": consumer, "count": count,
         });
-        self.entries(&CLAIM, &input).await
+        self.entries(row.partition, &CLAIM, &input).await
     }
 
     /// Removes entries from the stream. `row` is the partition's row as it was committed with them.
@@ -32,25 +34,31 @@ impl Redis {
             "ids": ids.iter().map(EntryId::to_string).collect::<Vec<_>>(),
             "keep_from": last.successor().to_string(),
         });
-        self.call::<bool>(&ACKNOWLEDGE, input).await.map(drop)
+        self.call::<bool>(self.scope_of_partition(row.partition), &ACKNOWLEDGE, input).await.map(drop)
     }
 
-    pub async fn heartbeat(&self, consumer: &str, is_leaving: bool) -> StoreResult<()> {
-        let input = json!({ "consumer": consumer, "is_leaving": is_leaving, "consumer_timeout_us": CONSUMER_TIMEOUT_US });
-        self.call::<bool>(&HEARTBEAT, input).await.map(drop)
+    /// A consumer with no flush interval is leaving.
+    pub async fn heartbeat(&self, consumer: &str, flush_interval: Option<Duration>) -> StoreResult<()> {
+        let flush_interval_ms = flush_interval.map(|interval| interval.as_millis() as u64);
+        let input =
+            json!({ "consumer": consumer, "flush_interval_ms": flush_interval_ms, "timeout_us": SILENCE_US });
+        self.call_everywhere::<bool>(&HEARTBEAT, input).await.map(drop)
     }
 
     pub async fn note_error(&self, partitions: &[Partition], error: &StoreError) -> StoreResult<()> {
         let input = json!({ "partitions": partitions, "error": error.to_string() });
-        self.call::<bool>(&NOTE_ERROR, input).await.map(drop)
+        self.call_everywhere::<bool>(&NOTE_ERROR, input).await.map(drop)
     }
 
     pub(super) async fn entries(
         &self,
+        partition: Partition,
         script: &Script,
         input: &serde_json::Value,
     ) -> StoreResult<Vec<Entry>> {
-        let entries: Vec<(String, Vec<u8>)> = self.run(script, &self.command(script, input)).await?;
+        let scope = self.scope_of_partition(partition);
+        let entries: Vec<(String, Vec<u8>)> =
+            self.run(scope, script, &self.command(scope, script, input)).await?;
         let entry = |(id, payload): (String, Vec<u8>)| match EntryId::parse(&id) {
             Some(id) => Ok(Entry { id, payload }),
             None => Err(StoreError::Redis(format!("unexpected entry id {id:?}"))),

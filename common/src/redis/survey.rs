@@ -4,24 +4,26 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::script::{Script, script};
-use super::{Cause, Redis};
+use super::{Cause, Redis, Scope};
 use crate::{Generation, Partition, Stamp, StoreResult};
 
 static SURVEY: Script = script!("survey", "streams");
+static INGEST_HEARTBEAT: Script = script!("ingest_heartbeat");
 
-/// A consumer that has been silent for this long counts as gone.
-pub(super) const CONSUMER_TIMEOUT_US: u64 = 5_000_000;
+/// A process that has been silent for this long counts as gone.
+pub(super) const SILENCE_US: u64 = 5_000_000;
 
-/// All partitions as Redis sees them at one moment.
-#[derive(Debug, Deserialize)]
+/// All partitions as Redis sees them.
+#[derive(Debug)]
 pub struct Survey {
-    pub now: Stamp,
     pub partitions: Vec<PartitionSurvey>,
 }
 
 #[derive(Debug, Deserialize)]
 pub struct PartitionSurvey {
     pub partition: Partition,
+    /// By the clock of the partition's server.
+    pub now: Stamp,
     pub state: PartitionState,
     pub generation: Generation,
     pub clock: Stamp,
@@ -37,9 +39,13 @@ pub struct PartitionSurvey {
     pub oldest: Option<Stamp>,
     pub pinned: u64,
     pub held_bytes: f64,
+    pub ingests: u64,
     pub consumers: u64,
     pub consumer_seen_at: Option<Stamp>,
     pub committed_at: Option<Stamp>,
+    pub flush_interval_ms: Option<u64>,
+    /// When a write last met a full backlog.
+    pub refused_at: Option<Stamp>,
     pub error: Option<String>,
     /// Why the partition is paused.
     pub cause: Option<Cause>,
@@ -77,16 +83,25 @@ impl Survey {
     }
 
     pub fn oldest_age(&self) -> Option<Duration> {
-        self.partitions
-            .iter()
-            .filter_map(|partition| partition.oldest)
-            .min()
-            .map(|oldest| self.now.since(oldest))
+        self.partitions.iter().filter_map(PartitionSurvey::oldest_age).max()
+    }
+}
+
+impl PartitionSurvey {
+    pub fn oldest_age(&self) -> Option<Duration> {
+        self.oldest.map(|oldest| self.now.since(oldest))
     }
 }
 
 impl Redis {
     pub async fn survey(&self) -> StoreResult<Survey> {
-        self.call(&SURVEY, json!({ "consumer_timeout_us": CONSUMER_TIMEOUT_US })).await
+        let scopes: Vec<Vec<PartitionSurvey>> =
+            self.call_everywhere(&SURVEY, json!({ "timeout_us": SILENCE_US })).await?;
+        Ok(Survey { partitions: scopes.into_iter().flatten().collect() })
+    }
+
+    pub async fn ingest_heartbeat(&self, ingest: &str, is_leaving: bool) -> StoreResult<()> {
+        let input = json!({ "ingest": ingest, "is_leaving": is_leaving, "timeout_us": SILENCE_US });
+        self.call::<bool>(Scope::FIRST, &INGEST_HEARTBEAT, input).await.map(drop)
     }
 }

@@ -7,8 +7,8 @@ use redis::{AsyncConnectionConfig, RedisError};
 use serde_json::json;
 use tokio::sync::Notify;
 
-use super::Redis;
 use super::script::{Script, script};
+use super::{Redis, Scope};
 use crate::{Retry, StoreResult};
 
 static HURRY: Script = script!("hurry");
@@ -18,7 +18,9 @@ const PING_INTERVAL: Duration = Duration::from_secs(1);
 impl Redis {
     /// Asks consumers to commit all that waits now.
     pub async fn hurry(&self) -> StoreResult<()> {
-        self.call::<bool>(&HURRY, json!({ "wake_channel": self.keys.wake_channel() })).await.map(drop)
+        self.call_everywhere::<bool>(&HURRY, json!({ "wake_channel": self.keys.wake_channel() }))
+            .await
+            .map(drop)
     }
 
     /// Notifies `wake` whenever a partition becomes urgent. Never returns. A missed signal only costs
@@ -26,22 +28,27 @@ impl Redis {
     pub async fn listen_for_wakes(&self, wake: Arc<Notify>) {
         let mut retry = Retry::new(Duration::from_millis(100), Duration::from_secs(1));
         loop {
-            let Err(error) = self.listen_until_error(wake.clone()).await;
-            tracing::debug!(%error, "not listening for wake signals");
+            if let Err(error) = self.listen_at_primary(wake.clone()).await {
+                tracing::debug!(%error, "not listening for wake signals");
+            }
             retry.wait().await;
         }
     }
 
-    async fn listen_until_error(&self, wake: Arc<Notify>) -> Result<std::convert::Infallible, RedisError> {
+    /// Ends when another server is the primary.
+    async fn listen_at_primary(&self, wake: Arc<Notify>) -> Result<(), RedisError> {
         let config = AsyncConnectionConfig::new().set_push_sender(move |_| {
             wake.notify_one();
             Ok::<(), ()>(())
         });
-        let mut connection = self.connection.dial(config).await?;
+        // A cluster passes a published message to every node.
+        let node = self.nodes.primary_of(self.slot(Scope::FIRST))?;
+        let mut connection = node.dial(config).await?;
         connection.subscribe(self.keys.wake_channel()).await?;
-        loop {
+        while self.nodes.primary_of(self.slot(Scope::FIRST))?.address == node.address {
             tokio::time::sleep(PING_INTERVAL).await;
             redis::cmd("PING").exec_async(&mut connection).await?;
         }
+        Ok(())
     }
 }

@@ -1,11 +1,11 @@
 use serde::Serialize;
 
-use super::Redis;
 use super::keys::NodeName;
 use super::loads::{Load, LoadInput, Ticket};
 use super::script::{CacheInput, Script, script, unpack};
+use super::{Redis, Scope};
 use crate::settings::CacheSettings;
-use crate::{Change, Id, Partition, Role, Stamp, StoreResult, entry};
+use crate::{Change, Id, LastChange, Partition, Role, Stamp, StoreResult, entry};
 
 static WRITE: Script = script!(first_line: "#!lua", "write", "sets", "nodes", "pins");
 
@@ -43,15 +43,27 @@ pub enum Outcome {
 #[derive(Clone, Copy, Debug)]
 pub struct Written {
     pub changed: bool,
-    pub created_at: Option<Stamp>,
+    /// For a pair that is not linked, the stamp may be 1: nothing is known of its past.
+    pub state: LastChange,
     pub actor_count: i64,
-    pub target_count: i64,
+    pub target: TargetHalf,
     /// The state is in MySQL once the checkpoint of the actor's partition has reached this.
     pub durable_at: Stamp,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub enum TargetHalf {
+    Done {
+        count: i64,
+    },
+    /// The target is beyond the script's reach; see [`super::Mirror`].
+    NeedsMirror {
+        follows_committed: bool,
+    },
+}
+
 type EventInput<'a> = (Partition, String, &'a Id, Partition, String, &'a Id, bool);
-type EventReply = (u8, i64, i64, i64, Stamp);
+type EventReply = (u8, i64, i64, i64, Stamp, u8);
 
 #[derive(Serialize)]
 struct Input<'a> {
@@ -63,9 +75,10 @@ struct Input<'a> {
 }
 
 impl Redis {
-    /// Applies the requests in one atomic call, and gives an outcome for each change of each.
+    /// Applies requests whose actors are in the scope, in one atomic call, and gives an outcome for each change of each.
     pub async fn write(
         &self,
+        scope: Scope,
         requests: &[WriteRequest],
         cache: CacheSettings,
         limits: Limits,
@@ -80,13 +93,13 @@ impl Redis {
         });
         let wake_channel = self.keys.wake_channel();
         let input = Input { cache: cache.into(), limits, wake_channel, requests: inputs.collect() };
-        let mut command = self.command(&WRITE, &input);
+        let mut command = self.command(scope, &WRITE, &input);
         // Redis's MessagePack library cannot read binary values, so entries are arguments of their own.
         for change in requests.iter().flat_map(|request| &request.changes) {
             command.arg(entry::encode(change));
         }
         let (ticket, replies): (Ticket, Vec<Vec<EventReply>>) =
-            unpack(&self.run::<Vec<u8>>(&WRITE, &command).await?)?;
+            unpack(&self.run::<Vec<u8>>(scope, &WRITE, &command).await?)?;
         Ok((ticket, replies.into_iter().map(|events| events.into_iter().map(outcome).collect()).collect()))
     }
 
@@ -98,13 +111,16 @@ impl Redis {
     }
 }
 
-fn outcome((code, value, actor_count, target_count, durable_at): EventReply) -> Outcome {
+fn outcome((code, value, actor_count, target_count, durable_at, half): EventReply) -> Outcome {
     match code {
         0 | 1 => Outcome::Written(Written {
             changed: code == 1,
-            created_at: Stamp::from_score(value),
+            state: LastChange { stamp: Stamp(value.abs()), linked: value > 0 },
             actor_count,
-            target_count,
+            target: match half {
+                0 => TargetHalf::Done { count: target_count },
+                _ => TargetHalf::NeedsMirror { follows_committed: half == 2 },
+            },
             durable_at,
         }),
         2 => {

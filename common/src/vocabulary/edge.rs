@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Id, Relation};
+use super::{Id, Relation, Stamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -81,4 +81,17 @@ impl Pair {
 pub struct Change {
     pub pair: Pair,
     pub linked: bool,
+}
+
+/// A pair's state, and when it came about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LastChange {
+    pub stamp: Stamp,
+    pub linked: bool,
+}
+
+impl LastChange {
+    pub fn created_at(self) -> Option<Stamp> {
+        self.linked.then_some(self.stamp)
+    }
 }

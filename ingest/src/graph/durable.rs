@@ -7,15 +7,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use likestream_common::mysql::{PartitionRow, Session};
-use likestream_common::redis::Written;
-use likestream_common::{Change, Generation, Partition, Retry, StoreResult};
+
+use likestream_common::{Change, Partition, Retry, StoreResult};
 
 use super::gather::Call;
 use super::servers::Servers;
+use super::write::Applied;
 use super::{Failure, Graph};
 
 pub const COMMIT_TIMEOUT: Duration = Duration::from_secs(5);
 
+#[derive(Clone, Copy)]
 pub struct Checkpoints;
 
 impl Call for Checkpoints {
@@ -29,7 +31,7 @@ impl Call for Checkpoints {
         1
     }
 
-    async fn run(servers: &Servers, waiters: &[()]) -> StoreResult<Vec<Self::Reply>> {
+    async fn run(&self, servers: &Servers, waiters: &[()]) -> StoreResult<Vec<Self::Reply>> {
         let read = |mut session: Session| async move {
             let rows = session.partitions().await?;
             session.finish();
@@ -43,14 +45,14 @@ impl Graph {
     pub(super) async fn wait_until_durable(
         &self,
         changes: &[Change],
-        results: &[(Generation, Written)],
+        results: &[Applied],
     ) -> Result<(), Failure> {
         let partitions = self.servers.store.redis.partitions();
         let mut waiting: Vec<_> = changes
             .iter()
             .zip(results)
-            .map(|(change, (generation, written))| {
-                (partitions.of(&change.pair.actor), *generation, written.durable_at)
+            .map(|(change, applied)| {
+                (partitions.of(&change.pair.actor), applied.generation, applied.written.durable_at)
             })
             .collect();
         let mut retry = Retry::new(Duration::from_millis(2), Duration::from_millis(50));

@@ -11,7 +11,7 @@ use super::servers::Servers;
 /// Above the most requests that may be in flight, so only abandoned jobs could fill it.
 const QUEUE_LENGTH: usize = 200_000;
 
-pub trait Call: 'static {
+pub trait Call: Copy + Send + Sync + 'static {
     type Job: Send + Sync + 'static;
     type Reply: Send + 'static;
 
@@ -24,6 +24,7 @@ pub trait Call: 'static {
 
     /// Gives one reply for each job, in order.
     fn run(
+        &self,
         servers: &Servers,
         jobs: &[Self::Job],
     ) -> impl Future<Output = StoreResult<Vec<Self::Reply>>> + Send;
@@ -36,9 +37,9 @@ pub struct Gatherer<C: Call> {
 }
 
 impl<C: Call> Gatherer<C> {
-    pub fn start(servers: &Arc<Servers>) -> Self {
+    pub fn start(call: C, servers: &Arc<Servers>) -> Self {
         let (queue, waiting) = mpsc::channel(QUEUE_LENGTH);
-        tokio::spawn(dispatch::<C>(servers.clone(), waiting));
+        tokio::spawn(dispatch(call, servers.clone(), waiting));
         Self { queue }
     }
 
@@ -50,7 +51,11 @@ impl<C: Call> Gatherer<C> {
     }
 }
 
-async fn dispatch<C: Call>(servers: Arc<Servers>, mut waiting: mpsc::Receiver<(C::Job, ReplySender<C>)>) {
+async fn dispatch<C: Call>(
+    call: C,
+    servers: Arc<Servers>,
+    mut waiting: mpsc::Receiver<(C::Job, ReplySender<C>)>,
+) {
     let lanes = Arc::new(Semaphore::new(C::LANES));
     while let Ok(lane) = lanes.clone().acquire_owned().await {
         let Some(first) = waiting.recv().await else { return };
@@ -69,7 +74,7 @@ async fn dispatch<C: Call>(servers: Arc<Servers>, mut waiting: mpsc::Receiver<(C
         if !jobs.is_empty() {
             let servers = servers.clone();
             tokio::spawn(async move {
-                let replies = C::run(&servers, &jobs).await;
+                let replies = call.run(&servers, &jobs).await;
                 drop(lane);
                 answer::<C>(jobs, senders, replies);
             });

@@ -23,6 +23,7 @@ pub struct RowRange {
 }
 
 /// Gathered so that a crowd at one cold list makes one query.
+#[derive(Clone, Copy)]
 pub struct Lists;
 
 impl Call for Lists {
@@ -36,7 +37,7 @@ impl Call for Lists {
         1
     }
 
-    async fn run(servers: &Servers, ranges: &[RowRange]) -> StoreResult<Vec<Arc<[Link]>>> {
+    async fn run(&self, servers: &Servers, ranges: &[RowRange]) -> StoreResult<Vec<Arc<[Link]>>> {
         const CONNECTIONS: usize = 4;
         let distinct: Vec<&RowRange> = ranges.iter().collect::<HashSet<_>>().into_iter().collect();
         let mut shares = Vec::new();
@@ -51,6 +52,7 @@ impl Call for Lists {
 
 async fn fetch(servers: &Servers, ranges: &[&RowRange]) -> StoreResult<Vec<Arc<[Link]>>> {
     let read = |mut session: Session| async move {
+        session.check_is_primary().await?;
         let mut lists = Vec::new();
         for range in ranges {
             lists.push(session.links(&range.node, range.after.as_ref(), range.rows).await?.into());

@@ -21,6 +21,7 @@ pub struct Rows {
     pairs: HashMap<Pair, Option<Stamp>>,
 }
 
+#[derive(Clone, Copy)]
 pub struct Loads;
 
 impl Call for Loads {
@@ -34,7 +35,7 @@ impl Call for Loads {
         question.size()
     }
 
-    async fn run(servers: &Servers, questions: &[Question]) -> StoreResult<Vec<Arc<Rows>>> {
+    async fn run(&self, servers: &Servers, questions: &[Question]) -> StoreResult<Vec<Arc<Rows>>> {
         let rows =
             servers.read_mysql(|session| fetch(session, questions, servers.cache.set_cap as usize)).await?;
         let shared = Arc::new(rows);

@@ -5,6 +5,7 @@ mod durable;
 mod gather;
 mod list;
 mod load;
+mod mirror;
 mod read;
 mod servers;
 mod write;
@@ -22,6 +23,7 @@ use tokio::sync::Semaphore;
 pub use self::durable::COMMIT_TIMEOUT;
 use self::gather::Gatherer;
 use self::servers::Servers;
+pub use self::write::WriteResult;
 use crate::IngestSettings;
 
 /// Leaves most of the connections to loads, which writes wait for.
@@ -45,8 +47,10 @@ impl From<StoreError> for Failure {
 
 pub struct Graph {
     servers: Arc<Servers>,
-    writes: Gatherer<write::Writes>,
-    reads: Gatherer<read::Reads>,
+    /// One of each for every scope, so that a cluster's slow node holds up only its own requests.
+    writes: Vec<Gatherer<write::Writes>>,
+    mirrors: Vec<Gatherer<mirror::Mirrors>>,
+    reads: Vec<Gatherer<read::Reads>>,
     loads: Gatherer<load::Loads>,
     lists: Gatherer<list::Lists>,
     checkpoints: Gatherer<durable::Checkpoints>,
@@ -60,12 +64,14 @@ pub struct Graph {
 impl Graph {
     pub fn new(store: Store, server: &ServerInfo, cache: CacheSettings, settings: &IngestSettings) -> Self {
         let servers = Arc::new(Servers::new(store, server, cache, settings));
+        let scopes = || servers.store.redis.scopes();
         Self {
-            writes: Gatherer::start(&servers),
-            reads: Gatherer::start(&servers),
-            loads: Gatherer::start(&servers),
-            lists: Gatherer::start(&servers),
-            checkpoints: Gatherer::start(&servers),
+            writes: scopes().map(|scope| Gatherer::start(write::Writes(scope), &servers)).collect(),
+            mirrors: scopes().map(|scope| Gatherer::start(mirror::Mirrors(scope), &servers)).collect(),
+            reads: scopes().map(|scope| Gatherer::start(read::Reads(scope), &servers)).collect(),
+            loads: Gatherer::start(load::Loads, &servers),
+            lists: Gatherer::start(list::Lists, &servers),
+            checkpoints: Gatherer::start(durable::Checkpoints, &servers),
             among_places: Semaphore::new(PARALLEL_AMONG_QUERIES),
             hits: counter!("likestream_cache_requests_total", "result" => "hit"),
             misses: counter!("likestream_cache_requests_total", "result" => "miss"),
@@ -78,6 +84,10 @@ impl Graph {
     /// Never returns.
     pub async fn watch_servers(&self) {
         self.servers.watch().await;
+    }
+
+    pub async fn leave(&self) {
+        self.servers.leave().await;
     }
 
     pub async fn check_ready(&self) -> Result<(), Failure> {

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use likestream_common::mysql::Session;
-use likestream_common::redis::{Limits, ServerInfo};
+use likestream_common::redis::{Limits, Scope, ServerInfo};
 use likestream_common::settings::CacheSettings;
 use likestream_common::{Outage, Retry, Store, StoreError, StoreResult, telemetry};
 
@@ -22,7 +22,9 @@ pub struct Servers {
     pub timeout: Duration,
     max_backlog: u64,
     max_pinned: u64,
-    max_held_bytes: AtomicU64,
+    /// For each scope.
+    max_held_bytes: Vec<AtomicU64>,
+    name: String,
     mysql_outage: Outage,
 }
 
@@ -30,22 +32,31 @@ impl Servers {
     pub fn new(store: Store, server: &ServerInfo, cache: CacheSettings, settings: &IngestSettings) -> Self {
         metrics::gauge!("likestream_backlog_limit_entries").set(settings.max_backlog);
         Self {
+            max_held_bytes: store.redis.scopes().map(|scope| max_held_bytes(server, scope).into()).collect(),
+            name: format!("{:016x}", rand::random::<u64>()),
             store,
             cache,
             timeout: settings.store_timeout,
             max_backlog: settings.max_backlog.into(),
             max_pinned: settings.max_pinned.into(),
-            max_held_bytes: max_held_bytes(server).into(),
+
             mysql_outage: Outage::new("mysql"),
         }
     }
 
-    pub fn limits(&self) -> Limits {
+    /// A script sees only its own scope, so each gets an equal share of the limits.
+    pub fn limits(&self, scope: Scope) -> Limits {
+        let scopes = self.max_held_bytes.len() as u64;
         Limits {
-            backlog: self.max_backlog,
-            pinned: self.max_pinned,
-            bytes: self.max_held_bytes.load(Relaxed),
+            backlog: (self.max_backlog / scopes).max(1),
+            pinned: (self.max_pinned / scopes).max(1),
+            bytes: self.max_held_bytes[scope.index()].load(Relaxed),
         }
+    }
+
+    /// Only a courtesy to `migrate`, which would otherwise wait for our heartbeat to age.
+    pub async fn leave(&self) {
+        let _ = self.store.redis.ingest_heartbeat(&self.name, true).await;
     }
 
     /// Runs a read on MySQL. `read` finishes its session when it succeeds.
@@ -82,8 +93,11 @@ impl Servers {
     pub async fn watch(&self) {
         let redis = async {
             loop {
+                let _ = self.store.redis.ingest_heartbeat(&self.name, false).await;
                 if let Ok(server) = self.store.redis.server_info().await {
-                    self.max_held_bytes.store(max_held_bytes(&server), Relaxed);
+                    for (scope, limit) in self.store.redis.scopes().zip(&self.max_held_bytes) {
+                        limit.store(max_held_bytes(&server, scope), Relaxed);
+                    }
                 }
                 self.store.redis.survey().await.iter().for_each(telemetry::record_survey);
                 telemetry::run_upkeep();
@@ -93,7 +107,9 @@ impl Servers {
         let mysql = async {
             loop {
                 let _ = self
-                    .read_mysql(|mut session| async { session.ping().await.map(|()| session.finish()) })
+                    .read_mysql(|mut session| async {
+                        session.check_is_primary().await.map(|()| session.finish())
+                    })
                     .await;
                 tokio::time::sleep(WATCH_INTERVAL).await;
             }
@@ -102,6 +118,6 @@ impl Servers {
     }
 }
 
-fn max_held_bytes(server: &ServerInfo) -> u64 {
-    server.usable_bytes.map_or(NO_LIMIT, |bytes| (bytes as f64 * HELD_SHARE_OF_MEMORY) as u64).max(1)
+fn max_held_bytes(server: &ServerInfo, scope: Scope) -> u64 {
+    server.usable_bytes(scope).map_or(NO_LIMIT, |bytes| (bytes as f64 * HELD_SHARE_OF_MEMORY) as u64).max(1)
 }

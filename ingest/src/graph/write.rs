@@ -1,14 +1,15 @@
-use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use likestream_common::redis::{Load, Outcome, Question, Ticket, WriteRequest, Written};
-use likestream_common::{Change, Generation, Id, Node, Role, StoreError, StoreResult};
+use futures_util::future::join_all;
+use likestream_common::redis::{Load, Outcome, Question, Scope, TargetHalf, Ticket, WriteRequest, Written};
+use likestream_common::{Change, Generation, Role, Stamp, StoreError, StoreResult};
 
 use super::gather::Call;
 use super::servers::Servers;
 use super::{Failure, Graph};
 
-pub struct Writes;
+#[derive(Clone, Copy)]
+pub struct Writes(pub Scope);
 
 impl Call for Writes {
     type Job = WriteRequest;
@@ -22,44 +23,96 @@ impl Call for Writes {
         request.changes.len() + request.loads.iter().map(Load::rows).sum::<usize>() / 10
     }
 
-    async fn run(servers: &Servers, requests: &[WriteRequest]) -> StoreResult<Vec<Self::Reply>> {
-        let (ticket, outcomes) = servers.store.redis.write(requests, servers.cache, servers.limits()).await?;
+    async fn run(&self, servers: &Servers, requests: &[WriteRequest]) -> StoreResult<Vec<Self::Reply>> {
+        let (ticket, outcomes) =
+            servers.store.redis.write(self.0, requests, servers.cache, servers.limits(self.0)).await?;
         Ok(outcomes.into_iter().map(|outcomes| (ticket, outcomes)).collect())
     }
 }
 
-/// A change's result, once it has one. It outlives an attempt, so that no change is applied twice.
-type Slot = OnceLock<(Generation, Written)>;
+#[derive(Clone, Copy)]
+pub struct WriteResult {
+    pub changed: bool,
+    pub created_at: Option<Stamp>,
+    pub actor_count: i64,
+    pub target_count: i64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Applied {
+    pub generation: Generation,
+    pub written: Written,
+}
+
+/// A change and how far it has got. This outlives an attempt, so that no change is applied twice.
+pub struct Progress<'a> {
+    pub change: &'a Change,
+    pub applied: OnceLock<Applied>,
+    pub target_count: OnceLock<i64>,
+}
 
 impl Graph {
     /// Applies the changes. With `committed`, returns only once their resulting states are in MySQL.
-    pub async fn write(&self, changes: &[Change], committed: bool) -> Result<Vec<Written>, Failure> {
-        let slots: Vec<Slot> = changes.iter().map(|_| Slot::new()).collect();
-        self.when_open(|| self.fill_slots(changes, &slots, committed)).await?;
-        let results: Vec<(Generation, Written)> = slots.into_iter().filter_map(Slot::into_inner).collect();
+    pub async fn write(&self, changes: &[Change], committed: bool) -> Result<Vec<WriteResult>, Failure> {
+        let progress: Vec<Progress> = changes
+            .iter()
+            .map(|change| Progress { change, applied: OnceLock::new(), target_count: OnceLock::new() })
+            .collect();
+        self.when_open(|| self.apply_and_mirror(&progress, committed)).await?;
+        let applied: Vec<Applied> =
+            progress.iter().filter_map(|progress| progress.applied.get().copied()).collect();
         if committed {
-            self.wait_until_durable(changes, &results).await?;
+            self.wait_until_durable(changes, &applied).await?;
         }
-        Ok(results.into_iter().map(|(_, written)| written).collect())
+        let target_counts = progress.into_iter().filter_map(|progress| progress.target_count.into_inner());
+        let result = |(Applied { written, .. }, target_count)| WriteResult {
+            changed: written.changed,
+            created_at: written.state.created_at(),
+            actor_count: written.actor_count,
+            target_count,
+        };
+        Ok(applied.into_iter().zip(target_counts).map(result).collect())
     }
 
-    async fn fill_slots(&self, changes: &[Change], slots: &[Slot], is_urgent: bool) -> Result<(), Failure> {
+    async fn apply_and_mirror(&self, progress: &[Progress<'_>], is_urgent: bool) -> Result<(), Failure> {
+        let mut calls = Vec::new();
+        for (scope, progress) in
+            self.servers.store.redis.by_scope(progress, |progress| &progress.change.pair.actor)
+        {
+            calls.push(self.apply(scope, progress, is_urgent));
+        }
+        // A call that is under way must be heard out, or the next attempt would send its changes again.
+        let results = join_all(calls).await;
+        let is_retried =
+            |result: &Result<(), Failure>| matches!(result, Ok(()) | Err(Failure::Store(StoreError::Closed)));
+        results.into_iter().min_by_key(|result| (is_retried(result), result.is_ok())).transpose()?;
+        self.mirror(progress).await
+    }
+
+    async fn apply(
+        &self,
+        scope: Scope,
+        mut open: Vec<&Progress<'_>>,
+        is_urgent: bool,
+    ) -> Result<(), Failure> {
         let mut loads = Vec::new();
         loop {
-            let open = changes.iter().zip(slots).filter(|(_, slot)| slot.get().is_none());
-            let (changes, slots): (Vec<Change>, Vec<&Slot>) =
-                open.map(|(change, slot)| (change.clone(), slot)).unzip();
-            if changes.is_empty() {
+            open.retain(|progress| progress.applied.get().is_none());
+            if open.is_empty() {
                 return Ok(());
             }
+            let changes = open.iter().map(|progress| progress.change.clone()).collect();
             let (request, (ticket, outcomes)) =
-                self.writes.submit(WriteRequest { changes, loads, is_urgent }).await?;
+                self.writes[scope.index()].submit(WriteRequest { changes, loads, is_urgent }).await?;
             let mut refusal = None;
-            for (slot, outcome) in slots.iter().zip(&outcomes) {
+            for (progress, outcome) in open.iter().zip(&outcomes) {
                 match *outcome {
                     Outcome::Written(written) => {
                         if written.changed { &self.changed } else { &self.unchanged }.increment(1);
-                        let _ = slot.set((ticket.generation, written));
+                        let _ = progress.applied.set(Applied { generation: ticket.generation, written });
+                        if let TargetHalf::Done { count } = written.target {
+                            let _ = progress.target_count.set(count);
+                        }
                     }
                     Outcome::Miss { .. } => {}
                     Outcome::Full => refusal = Some(StoreError::Full),
@@ -82,17 +135,12 @@ impl Graph {
 }
 
 fn unknown_of(changes: &[Change], outcomes: &[Outcome]) -> Question {
-    let mut counts = Vec::new();
-    let mut pairs = BTreeMap::<Node, Vec<Id>>::new();
+    let (mut counts, mut pairs) = (Vec::new(), Vec::new());
     for (Change { pair, .. }, outcome) in changes.iter().zip(outcomes) {
         let Outcome::Miss { pair: is_pair_unknown, actor_count, target_count } = *outcome else { continue };
-        if is_pair_unknown {
-            pairs.entry(pair.node(Role::Actor)).or_default().push(pair.target.clone());
-        }
+        pairs.extend(is_pair_unknown.then(|| (pair.node(Role::Actor), pair.target.clone())));
         counts.extend(actor_count.then(|| pair.node(Role::Actor)));
         counts.extend(target_count.then(|| pair.node(Role::Target)));
     }
-    counts.sort_unstable();
-    counts.dedup();
-    Question { counts, pairs: pairs.into_iter().collect() }
+    Question::gather(counts.into_iter(), pairs.into_iter())
 }

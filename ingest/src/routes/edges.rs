@@ -4,16 +4,17 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::http::header::IF_NONE_MATCH;
-use likestream_common::redis::{Question, Written};
+use likestream_common::redis::Question;
 use likestream_common::{Change, RelationRule, Role, Stamp};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::Reply;
 use super::schemas::{ActorInPath, RelationInPath, TargetInPath, WriteOptions, WriteResult};
-use crate::App;
-use crate::extract::{Named, NoBody, Nothing, Parameters};
+use crate::body::NoBody;
+use crate::extract::{Named, Nothing, Parameters};
 use crate::problem::{Code, Problem};
+use crate::{App, graph};
 
 #[derive(Serialize, ToSchema)]
 #[schema(example = json!({"linked": true, "created_at": "2026-01-02T03:04:05.678901Z"}))]
@@ -68,8 +69,10 @@ pub async fn delete_edge(
     State(app): State<Arc<App>>,
     named: Named,
     Parameters(options): Parameters<WriteOptions>,
+    headers: HeaderMap,
     _: NoBody,
 ) -> Reply<WriteResult> {
+    refuse_condition(&headers)?;
     Ok(Json(write_one(&app, &named, false, &options).await?.into()))
 }
 
@@ -91,7 +94,7 @@ async fn write_one(
     named: &Named,
     linked: bool,
     options: &WriteOptions,
-) -> Result<Written, Problem> {
+) -> Result<graph::WriteResult, Problem> {
     let change = Change { pair: named.pair()?, linked };
     check_self_link(&named.rule, &change)?;
     Ok(app.graph.write(&[change], options.is_committed()).await?[0])
@@ -102,6 +105,14 @@ pub fn check_self_link(rule: &RelationRule, change: &Change) -> Result<(), Probl
     if change.linked && !rule.allows_self_links && change.pair.actor == change.pair.target {
         let detail = format!("target is the actor itself, which `{}` does not allow", rule.relation);
         return Err(Problem::new(Code::SelfLink, detail));
+    }
+    Ok(())
+}
+
+/// Ignoring the header would let the caller believe that a repeat is refused.
+pub fn refuse_condition(headers: &HeaderMap) -> Result<(), Problem> {
+    if headers.contains_key(IF_NONE_MATCH) {
+        return Err(Problem::invalid("the header If-None-Match works only on the PUT of one edge"));
     }
     Ok(())
 }

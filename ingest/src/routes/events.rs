@@ -2,16 +2,18 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
+use axum::http::HeaderMap;
 use likestream_common::{Change, Pair, Relations};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::Reply;
-use super::edges::check_self_link;
+use super::edges::{check_self_link, refuse_condition};
 use super::schemas::{JsonId, WriteOptions, WriteResult};
 use crate::App;
-use crate::extract::{JsonBody, Parameters, check_item_count, json_id};
+use crate::body::JsonBody;
+use crate::extract::{Parameters, check_item_count, json_id};
 use crate::problem::{Code, EventError, Problem, shorten};
 
 const FIELDS: [&str; 3] = ["type", "actor", "target"];
@@ -55,8 +57,10 @@ pub struct EventResults {
 pub async fn post_events(
     State(app): State<Arc<App>>,
     Parameters(options): Parameters<WriteOptions>,
-    JsonBody(body): JsonBody<Events>,
+    headers: HeaderMap,
+    JsonBody(body, _share): JsonBody<Events>,
 ) -> Reply<EventResults> {
+    refuse_condition(&headers)?;
     let changes = validate(body.events, &app.relations)?;
     let results = app.graph.write(&changes, options.is_committed()).await?;
     Ok(Json(EventResults { results: results.into_iter().map(Into::into).collect() }))

@@ -11,7 +11,8 @@ use utoipa::ToSchema;
 use super::Reply;
 use super::schemas::{JsonId, RelationInPath};
 use crate::App;
-use crate::extract::{JsonBody, Named, Nothing, Parameters, check_item_count, json_id};
+use crate::body::JsonBody;
+use crate::extract::{Named, Nothing, Parameters, check_item_count, json_id};
 use crate::problem::Problem;
 
 #[derive(Deserialize, ToSchema)]
@@ -61,7 +62,7 @@ pub async fn look_up_targets(
     State(app): State<Arc<App>>,
     named: Named,
     _: Parameters<Nothing>,
-    JsonBody(lookup): JsonBody<Lookup>,
+    JsonBody(lookup, _share): JsonBody<Lookup>,
 ) -> Reply<LookupResults> {
     check_item_count("targets", lookup.targets.len())?;
     let relation = &named.rule.relation;

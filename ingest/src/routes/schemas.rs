@@ -1,18 +1,20 @@
 //! Shapes that several routes share. Some exist only to be described in the OpenAPI document.
 
 use likestream_common::Stamp;
-use likestream_common::redis::Written;
+
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use crate::graph;
+
 /// 1 to 255 bytes of UTF-8 with no control character and no white space at either end, and not `.`
-/// or `..`. An integer means its decimal string.
+/// or `..`. A signed or unsigned 64-bit integer means its decimal string.
 #[derive(ToSchema)]
 #[serde(untagged)]
 #[expect(dead_code, reason = "ids are checked by hand, to name the field and the cause")]
 pub enum JsonId {
     Text(String),
-    Integer(i64),
+    Integer(i128),
 }
 
 #[derive(IntoParams)]
@@ -83,8 +85,10 @@ pub struct WriteResult {
     target_count: i64,
 }
 
-impl From<Written> for WriteResult {
-    fn from(Written { changed, created_at, actor_count, target_count, .. }: Written) -> Self {
+impl From<graph::WriteResult> for WriteResult {
+    fn from(
+        graph::WriteResult { changed, created_at, actor_count, target_count }: graph::WriteResult,
+    ) -> Self {
         let created_at = created_at.map(Stamp::to_rfc3339);
         Self { linked: created_at.is_some(), changed, created_at, actor_count, target_count }
     }

@@ -1,5 +1,6 @@
 //! Private Redis and MySQL servers on loopback, for `dev` and the tests. They touch no other server.
 
+mod cluster;
 mod mysql;
 mod process;
 mod redis;
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
+pub use self::cluster::{NodePorts, form_cluster};
 pub use self::mysql::MysqlServer;
 pub use self::process::Process;
 pub use self::redis::RedisServer;

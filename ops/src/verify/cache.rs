@@ -24,8 +24,9 @@ type Key = (Node, bool);
 
 pub async fn check(store: &Store, report: &mut Report) -> anyhow::Result<()> {
     match check_while_open(store, report).await {
-        Err(error) if matches!(error.downcast_ref(), Some(StoreError::Closed)) => Ok(report
-            .note("The cache is closed for a recovery, which discards it, so it was not checked further.")?),
+        Err(error) if matches!(error.downcast_ref(), Some(StoreError::Closed)) => Ok(report.note(
+            "The cache was not checked to its end: it is empty or closed, and a recovery will discard it.",
+        )?),
         result => result,
     }
 }
@@ -35,15 +36,15 @@ async fn check_while_open(store: &Store, report: &mut Report) -> anyhow::Result<
     if !survey.is_open() {
         return Err(StoreError::Closed.into());
     }
-    let (mut cursor, mut deferred) = (0, Vec::new());
-    loop {
-        let (next, keys) = store.redis.scan_nodes(survey.generation(), cursor).await?;
-        deferred.extend(check_keys(store, keys, report).await?);
-        report.skipped_as_busy(deferred.len().saturating_sub(MAX_DEFERRED));
-        deferred.truncate(MAX_DEFERRED);
-        cursor = next;
-        if cursor == 0 {
-            break;
+    let mut deferred = Vec::new();
+    for scopes in store.redis.scopes_by_primary()? {
+        let mut cursor = Some(0);
+        while let Some(position) = cursor {
+            let (next, keys) = store.redis.scan_nodes(scopes[0], survey.generation(), position).await?;
+            deferred.extend(check_keys(store, keys, report).await?);
+            report.skipped_as_busy(deferred.len().saturating_sub(MAX_DEFERRED));
+            deferred.truncate(MAX_DEFERRED);
+            cursor = (next != 0).then_some(next);
         }
     }
     let mut retry = Retry::new(Duration::from_millis(100), Duration::from_secs(1));
@@ -61,9 +62,12 @@ async fn check_while_open(store: &Store, report: &mut Report) -> anyhow::Result<
 async fn check_keys(store: &Store, keys: Vec<Key>, report: &mut Report) -> anyhow::Result<Vec<Key>> {
     let mut busy = Vec::new();
     for (are_sets, step) in [(false, 1000), (true, SETS_PER_STEP)] {
-        let nodes: Vec<Node> = keys.iter().filter(|key| key.1 == are_sets).map(|key| key.0.clone()).collect();
-        for nodes in nodes.chunks(step) {
-            let (ticket, cached) = store.redis.inspect(nodes, are_sets).await?;
+        let nodes = keys.iter().filter(|key| key.1 == are_sets).map(|key| key.0.clone());
+        let by_scope = store.redis.by_scope(nodes, |node| &node.id);
+        for (scope, nodes) in
+            by_scope.iter().flat_map(|(&scope, nodes)| nodes.chunks(step).map(move |nodes| (scope, nodes)))
+        {
+            let (ticket, cached) = store.redis.inspect(scope, nodes, are_sets).await?;
             let mut session = store.mysql.session().await?;
             let differences = if are_sets {
                 compare_sets(&mut session, nodes, &cached).await?
@@ -71,7 +75,7 @@ async fn check_keys(store: &Store, keys: Vec<Key>, report: &mut Report) -> anyho
                 compare_counters(&mut session, nodes, &cached).await?
             };
             session.finish();
-            let unchanged = store.redis.unchanged_since(ticket, nodes).await?;
+            let unchanged = store.redis.unchanged_since(scope, ticket, nodes).await?;
             for (index, node) in nodes.iter().enumerate() {
                 if !cached[index].is_settled || !unchanged[index] {
                     busy.push((node.clone(), are_sets));

@@ -17,6 +17,8 @@ use self::report::Report;
 /// Long enough for a recovery that has a full backlog to commit.
 const RECOVERY_TIMEOUT: Duration = Duration::from_mins(10);
 
+const SUPERSEDED_ATTEMPTS: usize = 12;
+
 /// Gives whether everything agrees.
 pub async fn verify(servers: &ServerSettings) -> anyhow::Result<bool> {
     let store = Store::open(servers).await?;
@@ -81,18 +83,18 @@ async fn mend(store: &Store, wrong: &[WrongCount]) -> StoreResult<()> {
 /// Does the recovery here if no consumer is quicker, so that `repair` also works with none running.
 async fn discard_cache(store: &Store) -> anyhow::Result<()> {
     let mut session = store.mysql.session().await?;
-    session.want_recovery(true).await?;
+    session.want_recovery().await?;
     session.finish();
     let mut retry = Retry::new(Duration::from_millis(20), Duration::from_secs(1));
+    let mut patience = 0..SUPERSEDED_ATTEMPTS;
     loop {
-        match recover(store).await {
+        match recover(store, false).await {
             Ok(Recovery::Settled) => return Ok(()),
-            Ok(Recovery::Superseded) => {
-                bail!("the consumers use a newer Redis than LIKESTREAM_REDIS_URL names")
+            // It also looks so for a moment while a consumer finishes the same recovery.
+            Ok(Recovery::Superseded | Recovery::Unclaimed) if patience.next().is_none() => {
+                bail!("this Redis is empty, or older than the one in use; a consumer will discard the cache")
             }
-            Ok(Recovery::UnderWay) | Err(StoreError::Contention(_) | StoreError::Closed) => {
-                retry.wait().await
-            }
+            Ok(_) | Err(StoreError::Contention(_) | StoreError::Closed) => retry.wait().await,
             Err(error) => return Err(error.into()),
         }
     }

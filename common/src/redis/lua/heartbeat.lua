@@ -1,10 +1,10 @@
 -- Records that a consumer is alive, or that it leaves, and removes the names of dead ones.
---   input  {consumer, is_leaving, consumer_timeout_us}
+--   input  {consumer, flush_interval_ms? (none when it leaves), timeout_us}
 
 local time = now()
 
 local function forget_the_dead(partition, alive)
-  redis.call('ZREMRANGEBYSCORE', alive, '-inf', text(time - input.consumer_timeout_us))
+  redis.call('ZREMRANGEBYSCORE', alive, '-inf', text(time - input.timeout_us))
   for _, member in ipairs(redis.pcall('XINFO', 'CONSUMERS', partition.events, GROUP)) do
     local name, pending = member[2], member[4]
     -- Deleting a consumer drops its pending entries from the group, so those are committed first.
@@ -14,14 +14,15 @@ local function forget_the_dead(partition, alive)
   end
 end
 
-for number = 0, #scope.bases - 1 do
+for number = scope.first, scope.last do
   local partition = read_partition(number)
   if partition.state ~= 'missing' and partition.state ~= 'foreign' then
     local alive = partition.base .. 'consumers'
-    if input.is_leaving then
+    if not input.flush_interval_ms then
       redis.call('ZREM', alive, input.consumer)
     else
       redis.call('ZADD', alive, text(time), input.consumer)
+      redis.call('HSET', partition.meta, 'flush_interval_ms', text(input.flush_interval_ms))
       redis.pcall('XGROUP', 'CREATECONSUMER', partition.events, GROUP, input.consumer)
     end
     redis.call('HSET', partition.meta, 'consumer_seen_at', text(time))

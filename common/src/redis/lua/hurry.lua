@@ -1,7 +1,7 @@
 -- Asks consumers to commit all that waits now, whatever their flush interval.
 --   input  {wake_channel}
 
-for number = 0, #scope.bases - 1 do
+for number = scope.first, scope.last do
   local partition = read_partition(number)
   if partition.state == 'open' and partition.last > partition.urgent then
     redis.call('HSET', partition.meta, 'urgent', text(partition.last))

@@ -2,8 +2,8 @@
 --   input  {partitions, error}
 
 for _, number in ipairs(input.partitions) do
-  local partition = read_partition(number)
-  if partition.state ~= 'missing' and partition.state ~= 'foreign' then
+  local partition = is_in_reach(number) and read_partition(number)
+  if partition and partition.state ~= 'missing' and partition.state ~= 'foreign' then
     redis.call('HSET', partition.meta, 'error', input.error)
   end
 end

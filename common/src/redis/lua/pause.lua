@@ -1,7 +1,7 @@
 -- Stops every partition from serving, and marks it with the token of one recovery.
 --   input  {token, cause, only_below? (a generation: leave alone all but the open partitions below it)}
 
-for number = 0, #scope.bases - 1 do
+for number = scope.first, scope.last do
   local partition = read_partition(number)
   if partition.state == 'foreign' then refuse_as_closed() end
   if not input.only_below or (partition.state == 'open' and partition.generation < input.only_below) then

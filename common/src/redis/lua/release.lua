@@ -35,7 +35,7 @@ local function release(partition)
   budget = budget - #pins
 end
 
-for number = 0, #scope.bases - 1 do
+for number = scope.first, scope.last do
   local partition = open_partition(number)
   if partition.generation ~= input.generation then refuse_as_closed() end
   advance(partition)

@@ -1,13 +1,13 @@
 -- Opens the paused partitions in a new generation. Their entries must all be in MySQL.
---   input  {token, generation, clock (the least that is safe), checkpoints}
+--   input  {token, generation, clock, checkpoints}
 
 local partitions, time = {}, now()
-for number = 0, #scope.bases - 1 do partitions[number + 1] = paused_partition(number) end
+for number = scope.first, scope.last do partitions[number] = paused_partition(number) end
 
-local clock = math.max(time, input.clock)
+local clock = input.clock
 local watermark = text(clock + 1)
-for index, partition in ipairs(partitions) do
-  local checkpoint = text(input.checkpoints[index])
+for number, partition in pairs(partitions) do
+  local checkpoint = text(input.checkpoints[number + 1])
   -- A new stream, because an old one refuses every id below the greatest that it ever held.
   redis.call('UNLINK', partition.events)
   redis.call('XGROUP', 'CREATE', partition.events, GROUP, '0', 'MKSTREAM')

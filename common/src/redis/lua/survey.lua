@@ -1,21 +1,24 @@
 -- Describes every partition, whatever its state.
---   input  {consumer_timeout_us}
---   reply  {now, partitions}
+--   input  {timeout_us}
+--   reply  one map for each partition
 
 local time, partitions = now(), {}
-for number = 0, #scope.bases - 1 do
+for number = scope.first, scope.last do
   local partition = read_partition(number)
-  local notes = redis.call('HMGET', partition.meta, 'cause', 'committed_at', 'error', 'consumer_seen_at')
+  local notes = redis.call('HMGET', partition.meta, 'cause', 'committed_at', 'error', 'consumer_seen_at',
+    'flush_interval_ms', 'refused_at')
   local oldest, pending = oldest_id(partition), redis.pcall('XPENDING', partition.events, GROUP)
-  partitions[number + 1] = {
-    partition = number, state = partition.state, generation = partition.generation,
+  local alive_since = text(time - input.timeout_us)
+  partitions[#partitions + 1] = {
+    partition = number, now = time, state = partition.state, generation = partition.generation,
     clock = partition.clock, last = partition.last, checkpoint = partition.checkpoint, urgent = partition.urgent,
     backlog = redis.call('XLEN', partition.events), lost = count_lost(partition), pending = pending[1] or 0,
     oldest = oldest and stamp_of(oldest), pinned = redis.call('ZCARD', partition.pinned),
     held_bytes = partition.backlog_bytes + partition.pinned_bytes,
-    consumers = redis.call('ZCOUNT', partition.base .. 'consumers', text(time - input.consumer_timeout_us), '+inf'),
+    consumers = redis.call('ZCOUNT', partition.base .. 'consumers', alive_since, '+inf'),
+    ingests = redis.call('ZCOUNT', partition.base .. 'ingests', alive_since, '+inf'),
     cause = notes[1] or nil, committed_at = tonumber(notes[2]), error = notes[3] or nil,
-    consumer_seen_at = tonumber(notes[4]),
+    consumer_seen_at = tonumber(notes[4]), flush_interval_ms = tonumber(notes[5]), refused_at = tonumber(notes[6]),
   }
 end
-return cmsgpack.pack({ now = time, partitions = partitions })
+return cmsgpack.pack(partitions)

@@ -1,5 +1,5 @@
 -- The start of every script.
---   ARGV[1]  MessagePack {database, bases}: the start of the keys of each partition in reach
+--   ARGV[1]  MessagePack {database, first, last, bases}: the partitions in reach, and the start of their keys
 --   ARGV[2]  MessagePack: the script's own input
 
 local scope = cmsgpack.unpack(ARGV[1])
@@ -37,8 +37,12 @@ local function state_of(state, its_server, database)
   return state
 end
 
+local function is_in_reach(number)
+  return number >= scope.first and number <= scope.last
+end
+
 local function read_partition(number)
-  local base = scope.bases[number + 1]
+  local base = scope.bases[number - scope.first + 1]
   local meta = base .. 'meta'
   local field = redis.call('HMGET', meta, 'state', 'server', 'database', 'generation', 'clock', 'last',
     'checkpoint', 'watermark', 'horizon', 'backlog', 'backlog_bytes', 'pinned_bytes', 'urgent')

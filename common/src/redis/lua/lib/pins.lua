@@ -1,32 +1,48 @@
--- Saves the nodes that a call changed, and pins them.
+-- Changing nodes, saving them, and pinning them.
 
 -- Rough costs in Redis, on the high side, for the estimate of memory that cannot be evicted.
-local NODE_BYTES, MEMBER_BYTES = 300, 110
+local NODE_BYTES, MEMBER_BYTES = 250, 90
 
-local function record(node, peer, score, stamp)
-  node.changed = node.changed or {}
-  node.changed[peer] = score
-  node.count = node.count + (score > 0 and 1 or -1)
-  node.stamp = math.max(node.stamp or 0, stamp)
+-- A pair's score, with the changes of this call; nil if nothing decides it.
+local function score_of(node, peer)
+  node.answered = node.answered or {}
+  local score = node.answered[peer]
+  if not score then
+    local stored = redis.call('ZMSCORE', set_of(node), peer, COMPLETE)
+    score = decide(node, peer, stored[1], stored[2])
+    node.answered[peer] = score
+  end
+  return score
 end
 
--- Gives how many members have become unevictable, beside the changed ones.
+-- One node's half of a change. The counter moves only if the state flips.
+local function record(node, peer, score, score_before)
+  node.changed = node.changed or {}
+  node.changed[peer] = score
+  if node.answered then node.answered[peer] = score end
+  if (score > 0) ~= (score_before > 0) then node.count = node.count + (score > 0 and 1 or -1) end
+  node.stamp = math.max(node.stamp or 0, math.abs(score))
+end
+
+-- Gives by how many members the unevictable part of Redis has grown.
 local function save_changed_set(node)
   local set, members = set_of(node), members_of(node.changed)
   local size = redis.call('ZCARD', set)
-  local newly_pinned = size > 0 and redis.call('PERSIST', set) == 1 and size or 0
+  local pinned_before = size > 0 and redis.call('PERSIST', set) == 0 and size or 0
   if size == 0 and node.is_whole and next(node.loaded) == nil then
     -- The first edge of a node, as in a viral wave: one call does it all.
     members[#members + 1] = '0'
     members[#members + 1] = COMPLETE
   elseif node.loaded then
     install_loaded_peers(node, size)
-    local added = math.max(0, redis.call('ZCARD', set) - size)
-    size, newly_pinned = size + added, newly_pinned + added
+    size = redis.call('ZCARD', set)
   end
   in_chunks(members, function(...) size = size + redis.call('ZADD', set, ...) end)
-  if size > input.cap then trim(set, node.partition.horizon) end
-  return newly_pinned
+  if size > input.cap then
+    trim(set, node.partition.horizon)
+    size = redis.call('ZCARD', set)
+  end
+  return size - pinned_before
 end
 
 local function save_nodes()
@@ -34,7 +50,7 @@ local function save_nodes()
   for _, node in ipairs(nodes) do
     if node.changed then
       local partition = node.partition
-      partition.pinned_bytes = partition.pinned_bytes + save_changed_set(node) * MEMBER_BYTES
+      partition.pinned_bytes = math.max(0, partition.pinned_bytes + save_changed_set(node) * (MEMBER_BYTES + #node.pin))
       counters[#counters + 1] = node.counter
       counters[#counters + 1] = text(node.count)
       local pins = partition.pins or {}
