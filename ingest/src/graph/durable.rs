@@ -24,7 +24,6 @@ impl Call for Checkpoints {
     type Job = ();
     type Reply = Arc<[PartitionRow]>;
 
-    const LANES: usize = 1;
     const CAPACITY: usize = usize::MAX;
 
     fn weight((): &()) -> usize {

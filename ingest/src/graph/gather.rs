@@ -1,6 +1,7 @@
-//! Lets concurrent requests share one call. Whatever is waiting goes; there is no timer.
+//! Lets concurrent requests share one call. Whatever is waiting goes as soon as the call before is done.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use likestream_common::StoreResult;
 use tokio::sync::{Semaphore, mpsc, oneshot};
@@ -11,12 +12,13 @@ use super::servers::Servers;
 /// Above the most requests that may be in flight, so only abandoned jobs could fill it.
 const QUEUE_LENGTH: usize = 200_000;
 
+/// One call at a time makes larger calls, which cost less for each job. A second starts only beside a slow one.
+const OVERTAKE_AFTER: Duration = Duration::from_millis(10);
+
 pub trait Call: Copy + Send + Sync + 'static {
     type Job: Send + Sync + 'static;
     type Reply: Send + 'static;
 
-    /// How many calls may be under way at once. Fewer make larger, cheaper calls.
-    const LANES: usize;
     /// A call takes no more jobs once their weights add up to this.
     const CAPACITY: usize;
 
@@ -56,9 +58,10 @@ async fn dispatch<C: Call>(
     servers: Arc<Servers>,
     mut waiting: mpsc::Receiver<(C::Job, ReplySender<C>)>,
 ) {
-    let lanes = Arc::new(Semaphore::new(C::LANES));
+    let lanes = Arc::new(Semaphore::new(2));
     while let Ok(lane) = lanes.clone().acquire_owned().await {
         let Some(first) = waiting.recv().await else { return };
+        drop(tokio::time::timeout(OVERTAKE_AFTER, lanes.acquire()).await);
         // Lets requests that have already arrived reach the queue.
         tokio::task::yield_now().await;
         let (mut jobs, mut senders, mut weight) = (Vec::new(), Vec::new(), 0);

@@ -30,7 +30,6 @@ impl Call for Lists {
     type Job = RowRange;
     type Reply = Arc<[Link]>;
 
-    const LANES: usize = 2;
     const CAPACITY: usize = 256;
 
     fn weight(_: &RowRange) -> usize {

@@ -28,7 +28,6 @@ impl Call for Loads {
     type Job = Question;
     type Reply = Arc<Rows>;
 
-    const LANES: usize = 2;
     const CAPACITY: usize = 2000;
 
     fn weight(question: &Question) -> usize {

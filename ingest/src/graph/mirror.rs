@@ -16,7 +16,6 @@ impl Call for Mirrors {
     type Job = MirrorRequest;
     type Reply = (Ticket, Mirrored);
 
-    const LANES: usize = 2;
     const CAPACITY: usize = 500;
 
     fn weight(request: &MirrorRequest) -> usize {

@@ -15,7 +15,6 @@ impl Call for Reads {
     type Job = (Arc<Question>, Vec<Load>);
     type Reply = (Ticket, Answer);
 
-    const LANES: usize = 2;
     const CAPACITY: usize = 2000;
 
     fn weight((question, loads): &Self::Job) -> usize {

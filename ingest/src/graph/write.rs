@@ -15,7 +15,6 @@ impl Call for Writes {
     type Job = WriteRequest;
     type Reply = (Ticket, Vec<Outcome>);
 
-    const LANES: usize = 2;
     const CAPACITY: usize = 500;
 
     fn weight(request: &WriteRequest) -> usize {

@@ -11,7 +11,11 @@ local function node_for(partition_number, name)
   if node then return node end
   local partition = open_partition(partition_number)
   local pin = partition.generation_text .. ':' .. name
-  node = { partition = partition, pin = pin }
+  -- Every field from the start, because a table that grows is built again each time.
+  node = {
+    partition = partition, pin = pin, counter = false, set = false, count = false, count_was_loaded = false,
+    loaded = false, is_whole = false, answered = false, changed = false, stamp = 0,
+  }
   nodes_by_name[name] = node
   nodes[#nodes + 1] = node
   return node
@@ -37,7 +41,7 @@ local function read_counts()
   local done = 0
   in_chunks(counter_keys, function(...)
     local counts = redis.call('MGET', ...)
-    for index = 1, #counts do counted[done + index].count = tonumber(counts[index]) end
+    for index = 1, #counts do counted[done + index].count = counts[index] and tonumber(counts[index]) end
     done = done + #counts
   end)
 end

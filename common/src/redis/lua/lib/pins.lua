@@ -5,12 +5,14 @@ local NODE_BYTES, MEMBER_BYTES = 250, 90
 
 -- A pair's score, with the changes of this call; nil if nothing decides it.
 local function score_of(node, peer)
-  node.answered = node.answered or {}
-  local score = node.answered[peer]
+  local score = node.answered and node.answered[peer]
   if not score then
     local stored = redis.call('ZMSCORE', set_of(node), peer, COMPLETE)
     score = decide(node, peer, stored[1], stored[2])
-    node.answered[peer] = score
+    if score then
+      node.answered = node.answered or {}
+      node.answered[peer] = score
+    end
   end
   return score
 end
@@ -21,7 +23,7 @@ local function record(node, peer, score, score_before)
   node.changed[peer] = score
   if node.answered then node.answered[peer] = score end
   if (score > 0) ~= (score_before > 0) then node.count = node.count + (score > 0 and 1 or -1) end
-  node.stamp = math.max(node.stamp or 0, math.abs(score))
+  node.stamp = math.max(node.stamp, math.abs(score))
 end
 
 -- Gives by how many members the unevictable part of Redis has grown.
