@@ -97,7 +97,8 @@ async fn a_node_keeps_its_greatest_pin_when_clocks_of_partitions_differ() {
         .call::<()>(&["HSET", &format!("{}meta", base(stack.cache.busy_stream().await)), "clock", ahead])
         .await;
     api.like("ann", "post").await;
-    api.events(numbered("u", 20).iter().map(|actor| ("like", actor, "post"))).await;
+    // This actor is in another partition than ann.
+    api.like("17", "post").await;
     let pins = stack.cache.key("*:c:*:t:post").await.replace("c:1:like:t:post", "pinned");
     assert!(stack.cache.call::<f64>(&["ZSCORE", &pins, "1:like:t:post"]).await > ahead.parse().unwrap());
 }

@@ -119,19 +119,41 @@ async fn a_mirror_from_another_generation_is_ignored() {
 async fn while_a_slot_moves_its_scripts_are_refused_whole_and_other_partitions_serve() {
     let (stack, api) = cluster_with_a_warm_post(Topology::CLUSTER).await;
     api.like("ann", "17").await;
-    let impatient = stack.ingest_with(&[("STORE_TIMEOUT", "500ms")]).await;
+    let impatient = stack.ingest_with(&[("STORE_TIMEOUT", "1500ms")]).await;
     let (stream, counter) = (stack.cache.busy_stream().await, stack.cache.key("*:c:*:a:ann").await);
     let slot = stack.redis.begin_move(&stream).await;
     for key in [counter, stream.clone(), stream.replace("events", "meta")] {
         slot.carry(&[key]).await;
-        impatient.delete(&edge_path("like", "ann", "17")).await.problem(503, "unavailable");
+        assert_contains(
+            &impatient.delete(&edge_path("like", "ann", "17")).await.problem(503, "unavailable"),
+            "moving a slot",
+        );
+        api.get("/readyz").await.ok();
         assert_eq!((api.likes_of("17").await, stack.cache.keys(&stream).await.len()), (3, 1));
     }
+    assert_eq!(stack.run(&["verify"]).await.code, Some(1));
     slot.finish().await;
     assert_eq!(stack.cache.backlog().await, 1);
     let _consumer = stack.consumer().await;
     stack.generation_passes(1).await;
     assert_eq!(api.count("like", "actor", "ann").await, 1);
+    assert_likers(&stack, &api, &["ann", "y", "x"]).await;
+}
+
+#[tokio::test]
+async fn a_slot_move_that_is_abandoned_half_way_ends_in_a_recovery_too() {
+    let (stack, api) = cluster_with_a_warm_post(Topology::CLUSTER).await;
+    api.like("ann", "17").await;
+    let counter = stack.cache.key("*:c:*:t:17").await;
+    let slot = stack.redis.begin_move(&counter).await;
+    slot.carry(&[counter]).await;
+    let _consumer = stack.consumer().await;
+    eventually("a recovery is wanted", async || {
+        stack.db.number("SELECT recovery_wanted FROM likestream_database").await == 1
+    })
+    .await;
+    slot.abandon().await;
+    stack.generation_passes(1).await;
     assert_likers(&stack, &api, &["ann", "y", "x"]).await;
 }
 

@@ -20,7 +20,7 @@ use likestream_common::{Store, telemetry};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-pub use recovery::{Recovery, recover};
+pub use recovery::{Recovery, Takeover, recover};
 pub use settings::ConsumerSettings;
 
 /// Runs until `shutdown`, and then finishes the batch under way.

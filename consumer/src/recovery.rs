@@ -34,28 +34,36 @@ pub(crate) fn register_metrics() {
     }
 }
 
-/// Recovers if that is needed. The caller must not hold the `Serving` lock. `may_take_over` lets an
-/// empty or old Redis replace the one that MySQL last knew.
-pub async fn recover(store: &Store, may_take_over: bool) -> StoreResult<Recovery> {
+/// When an empty or old Redis may replace the one that MySQL last knew, if nobody vouches for that one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Takeover {
+    Never,
+    /// If this is still the generation, in which ours was the live Redis. It must then have been wiped.
+    From(Generation),
+    Always,
+}
+
+/// Recovers if that is needed. The caller must not hold the `Serving` lock.
+pub async fn recover(store: &Store, takeover: Takeover) -> StoreResult<Recovery> {
     let mut session = store.mysql.session().await?;
-    let outcome = if let Some(obstacle) = find_obstacle(store, &mut session, may_take_over).await? {
-        obstacle
-    } else if session.try_lock(NamedLock::Recovery, 0).await? {
-        // Unlike the rows' locks, this one lasts past the commit, until the partitions are open.
+    // Unlike the rows' locks, this one lasts past the commit, until the partitions are open.
+    if !session.try_lock(NamedLock::Recovery, 0).await? {
+        session.finish();
+        return Ok(Recovery::UnderWay);
+    }
+    let obstacle = find_obstacle(store, &mut session, takeover).await?;
+    if obstacle.is_none() {
         recover_under_lock(store, &mut session).await?;
-        session.unlock(NamedLock::Recovery).await?;
-        Recovery::Settled
-    } else {
-        Recovery::UnderWay
-    };
+    }
+    session.unlock(NamedLock::Recovery).await?;
     session.finish();
-    Ok(outcome)
+    Ok(obstacle.unwrap_or(Recovery::Settled))
 }
 
 async fn find_obstacle(
     store: &Store,
     session: &mut Session,
-    may_take_over: bool,
+    takeover: Takeover,
 ) -> StoreResult<Option<Recovery>> {
     let current = newest_generation(&session.partitions().await?);
     let survey = store.redis.survey().await?;
@@ -69,6 +77,7 @@ async fn find_obstacle(
         store.redis.pause_if_below(current).await?;
         return Ok(Some(Recovery::Superseded));
     }
+    let may_take_over = takeover == Takeover::Always || takeover == Takeover::From(current);
     Ok((!may_take_over).then_some(Recovery::Unclaimed))
 }
 

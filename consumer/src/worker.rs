@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use crate::ConsumerSettings;
 use crate::batch::commit_batch;
 use crate::diagnosis::{diagnose, looks_healthy};
-use crate::recovery::{Recovery, recover};
+use crate::recovery::{Recovery, Takeover, recover};
 use crate::schedule::due_groups;
 
 /// How soon a full batch or a closed partition is noticed.
@@ -41,8 +41,7 @@ pub struct Worker<'a> {
     compared_at: Option<Instant>,
     /// Holds the `Serving` lock, which tells consumers on another Redis that ours is the live one.
     serving: Option<Session>,
-    /// Our Redis was the live one when we last could tell, so if it is empty now, it was wiped.
-    was_current: bool,
+    takeover: Takeover,
     unclaimed_since: Option<Instant>,
     superseded_since: Option<Instant>,
     has_reported_superseded: bool,
@@ -64,7 +63,7 @@ impl<'a> Worker<'a> {
             mysql_outage: Outage::new("mysql"),
             compared_at: None,
             serving: None,
-            was_current: false,
+            takeover: Takeover::Never,
             unclaimed_since: None,
             superseded_since: None,
             has_reported_superseded: false,
@@ -98,6 +97,7 @@ impl<'a> Worker<'a> {
 
     /// Does what is due, and says how long to wait before looking again.
     async fn round(&mut self) -> StoreResult<Duration> {
+        self.want_recovery_after_slot_move().await?;
         let survey = self.store.redis.survey().await?;
         let is_time_to_compare = self.compared_at.is_none_or(|at| at.elapsed() >= COMPARE_INTERVAL);
         if !looks_healthy(&survey) || (is_time_to_compare && !self.agrees_with_mysql(&survey).await?) {
@@ -137,6 +137,17 @@ impl<'a> Worker<'a> {
         result
     }
 
+    /// A move that is abandoned leaves the partition on its server, open, and short of some keys.
+    async fn want_recovery_after_slot_move(&self) -> StoreResult<()> {
+        if self.store.redis.has_met_slot_move() {
+            let mut session = self.store.mysql.session().await?;
+            session.want_recovery().await?;
+            session.finish();
+            self.store.redis.forget_slot_move();
+        }
+        Ok(())
+    }
+
     async fn agrees_with_mysql(&mut self, survey: &Survey) -> StoreResult<bool> {
         let (mut session, is_serving) = match self.serving.take() {
             Some(session) => (session, true),
@@ -153,7 +164,7 @@ impl<'a> Worker<'a> {
         self.compared_at = Some(Instant::now());
         if agrees {
             (self.superseded_since, self.has_reported_superseded) = (None, false);
-            (self.was_current, self.unclaimed_since) = (true, None);
+            (self.takeover, self.unclaimed_since) = (Takeover::From(survey.generation()), None);
         }
         Ok(agrees)
     }
@@ -162,9 +173,8 @@ impl<'a> Worker<'a> {
         self.stop_serving().await;
         self.compared_at = None;
         let unclaimed_since = self.unclaimed_since.take();
-        let may_take_over =
-            self.was_current || unclaimed_since.is_some_and(|since| since.elapsed() >= TAKEOVER_WAIT);
-        match recover(self.store, may_take_over).await? {
+        let has_waited = unclaimed_since.is_some_and(|since| since.elapsed() >= TAKEOVER_WAIT);
+        match recover(self.store, if has_waited { Takeover::Always } else { self.takeover }).await? {
             Recovery::Settled => return Ok(Duration::ZERO),
             Recovery::UnderWay => {}
             Recovery::Unclaimed => self.unclaimed_since = unclaimed_since.or(Some(Instant::now())),
@@ -175,7 +185,7 @@ impl<'a> Worker<'a> {
 
     fn report_superseded(&mut self) {
         let waited = self.superseded_since.get_or_insert_with(Instant::now).elapsed();
-        self.was_current &= waited < TAKEOVER_WAIT;
+
         if waited > QUIET_SUPERSEDED && !std::mem::replace(&mut self.has_reported_superseded, true) {
             tracing::error!(
                 "committing nothing: other consumers serve this database from a newer Redis; \

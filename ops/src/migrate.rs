@@ -22,6 +22,12 @@ pub async fn run(servers: &ServerSettings, options: &MigrateOptions) -> anyhow::
     let Migrated { from_version, to_version, mut partitions } = migrate(servers, wanted).await?;
     if let Some(wanted) = wanted.filter(|&wanted| wanted != partitions) {
         crate::repartition::run(servers, wanted).await.context("cannot change the number of partitions")?;
+        writeln!(
+            std::io::stdout(),
+            "Changed from {} to {} partitions. Start a consumer, then ingest.",
+            partitions.count(),
+            wanted.count()
+        )?;
         partitions = wanted;
     }
     if options.forget_prefix {

@@ -1,5 +1,5 @@
 //! Changes the number of partitions. No edge or count stores its partition, so only the checkpoints
-//! and Redis's keys are replaced. It may be killed at any step, and run again.
+//! and Redis's keys are replaced. If it is killed, run it again; at worst the old keys stay behind, unused.
 
 use anyhow::bail;
 use likestream_common::mysql::{NamedLock, PartitionRow};
@@ -52,6 +52,11 @@ fn check_drained_and_stopped(survey: &Survey, rows: &[PartitionRow]) -> anyhow::
     }
     if survey.backlog() > 0 {
         bail!("the backlog is {}; {STEPS}", survey.backlog());
+    }
+    let is_ahead =
+        |(partition, row): (&PartitionSurvey, &PartitionRow)| partition.checkpoint > row.checkpoint;
+    if partitions.iter().any(|partition| partition.lost > 0) || partitions.iter().zip(rows).any(is_ahead) {
+        bail!("a recovery is due; run a consumer once, stop it, and try again");
     }
     // An empty backlog proves nothing if it is that of another Redis than the services use.
     let is_prepared = |partition: &PartitionSurvey| partition.cause == Some(Cause::Requested);

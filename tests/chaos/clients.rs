@@ -122,8 +122,10 @@ impl Client {
             return self.history.record(pair, start, Call::Unanswered { linked });
         };
         assert_eq!(result["linked"], linked);
-        for count in [&result["actor_count"], &result["target_count"]] {
-            assert!(count.as_i64().unwrap() >= i64::from(linked), "{pair:?}: {result}");
+        // On a cluster, another client's unlike can reach the target between the halves of this write.
+        let least_of_target = linked && !Topology::from_environment().is_cluster();
+        for (count, least) in [("actor_count", linked), ("target_count", least_of_target)] {
+            assert!(result[count].as_i64().unwrap() >= i64::from(least), "{pair:?}: {result}");
         }
         self.history.acknowledged_writes.fetch_add(1, SeqCst);
         let call = Call::Write {

@@ -2,7 +2,7 @@
 
 use redis::{FromRedisValue, InfoDict};
 
-use super::PATIENCE;
+use super::{PATIENCE, eventually};
 
 /// Commands that concern a whole server, and so go to every primary.
 const FOR_ALL: [&str; 5] = ["FLUSHALL", "FLUSHDB", "SCRIPT", "CONFIG", "SAVE"];
@@ -69,7 +69,14 @@ impl Cache {
 
     /// A field of `INFO`, as text.
     pub async fn says(&self, field: &str) -> String {
-        self.call::<InfoDict>(&["INFO"]).await.get(field).unwrap_or_default()
+        // Sentinels disconnect a server's clients when they change its role.
+        let mut info = None;
+        eventually("a server answers", async || {
+            info = self.try_call::<InfoDict>(&["INFO"]).await.ok();
+            info.is_some()
+        })
+        .await;
+        info.unwrap().get(field).unwrap_or_default()
     }
 
     /// A field of `INFO`, added up over the primaries.

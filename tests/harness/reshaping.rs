@@ -121,6 +121,10 @@ impl SlotMove {
             .await;
     }
 
+    pub async fn abandon(self) {
+        self.all.call_all::<()>(&["CLUSTER", "SETSLOT", &self.slot, "STABLE"]).await;
+    }
+
     pub async fn finish(self) {
         while let keys @ [_, ..] = &self.keys_left().await[..] {
             self.carry(keys).await;

@@ -22,6 +22,7 @@ mod wake;
 mod write;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 pub use inspect::CachedNode;
@@ -72,6 +73,15 @@ impl Redis {
             self.keys.prefix(),
             &Identity { database_id: self.database_id.clone(), partitions },
         )
+    }
+
+    /// Whether a call was refused by a moving slot since [`Self::forget_slot_move`].
+    pub fn has_met_slot_move(&self) -> bool {
+        self.nodes.has_met_slot_move.load(Relaxed)
+    }
+
+    pub fn forget_slot_move(&self) {
+        self.nodes.has_met_slot_move.store(false, Relaxed);
     }
 
     fn slot(&self, scope: Scope) -> u16 {

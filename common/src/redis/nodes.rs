@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
@@ -29,6 +30,7 @@ pub(super) struct Nodes {
     known: Mutex<Known>,
     refresh_wanted: Arc<Notify>,
     outage: Outage,
+    pub has_met_slot_move: AtomicBool,
 }
 
 #[derive(Default)]
@@ -41,7 +43,14 @@ struct Known {
 impl Nodes {
     pub fn new(target: Target, timeout: Duration) -> Arc<Self> {
         let (known, refresh_wanted) = (Mutex::default(), Arc::<Notify>::default());
-        let nodes = Arc::new(Self { target, timeout, known, refresh_wanted, outage: Outage::new("redis") });
+        let nodes = Arc::new(Self {
+            target,
+            timeout,
+            known,
+            refresh_wanted,
+            outage: Outage::new("redis"),
+            has_met_slot_move: false.into(),
+        });
         if nodes.target.mode != Mode::Single {
             tokio::spawn(keep_fresh(Arc::downgrade(&nodes), nodes.refresh_wanted.clone()));
         }
@@ -87,6 +96,7 @@ impl Nodes {
             }
             Err(error) => error,
         };
+        self.has_met_slot_move.fetch_or(matches!(error.code(), Some("TRYAGAIN" | "ASK")), Relaxed);
         match error.code() {
             Some("CLOSED") => {
                 self.outage.succeeded();

@@ -1,11 +1,12 @@
 use std::time::Duration;
 
+use futures_util::future::select_ok;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::script::{Script, script};
 use super::{Cause, Redis, Scope};
-use crate::{Generation, Partition, Stamp, StoreResult};
+use crate::{Generation, Partition, Stamp, StoreError, StoreResult};
 
 static SURVEY: Script = script!("survey", "streams");
 static INGEST_HEARTBEAT: Script = script!("ingest_heartbeat");
@@ -98,6 +99,15 @@ impl Redis {
         let scopes: Vec<Vec<PartitionSurvey>> =
             self.call_everywhere(&SURVEY, json!({ "timeout_us": SILENCE_US })).await?;
         Ok(Survey { partitions: scopes.into_iter().flatten().collect() })
+    }
+
+    /// Succeeds as soon as one scope serves, so that one node of a cluster cannot make every ingest unready.
+    pub async fn check_any_open(&self) -> StoreResult<()> {
+        let check = async |scope| {
+            let partitions = self.call(scope, &SURVEY, json!({ "timeout_us": SILENCE_US })).await?;
+            if (Survey { partitions }).is_open() { Ok(()) } else { Err(StoreError::Closed) }
+        };
+        select_ok(self.scopes().map(|scope| Box::pin(check(scope)))).await.map(drop)
     }
 
     pub async fn ingest_heartbeat(&self, ingest: &str, is_leaving: bool) -> StoreResult<()> {

@@ -91,8 +91,7 @@ impl Graph {
     }
 
     pub async fn check_ready(&self) -> Result<(), Failure> {
-        let survey = self.in_time(async { Ok(self.servers.store.redis.survey().await?) }).await?;
-        if survey.is_open() { Ok(()) } else { Err(StoreError::Closed.into()) }
+        self.in_time(async { Ok(self.servers.store.redis.check_any_open().await?) }).await
     }
 
     pub async fn status(&self) -> Result<Status, Failure> {

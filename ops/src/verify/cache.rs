@@ -24,9 +24,13 @@ type Key = (Node, bool);
 
 pub async fn check(store: &Store, report: &mut Report) -> anyhow::Result<()> {
     match check_while_open(store, report).await {
-        Err(error) if matches!(error.downcast_ref(), Some(StoreError::Closed)) => Ok(report.note(
-            "The cache was not checked to its end: it is empty or closed, and a recovery will discard it.",
-        )?),
+        Err(error) if matches!(error.downcast_ref(), Some(StoreError::Closed)) => {
+            // A slot that is moving fails this too, and that is no reason to call the cache right.
+            store.redis.survey().await?;
+            Ok(report.note(
+                "The cache was not checked to its end: it is closed, and a recovery will discard it.",
+            )?)
+        }
         result => result,
     }
 }

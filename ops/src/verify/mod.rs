@@ -10,7 +10,7 @@ use anyhow::{Context, bail};
 use likestream_common::mysql::{CountCheck, WrongCount};
 use likestream_common::settings::ServerSettings;
 use likestream_common::{Retry, Store, StoreError, StoreResult};
-use likestream_consumer::{Recovery, recover};
+use likestream_consumer::{Recovery, Takeover, recover};
 
 use self::report::Report;
 
@@ -88,9 +88,9 @@ async fn discard_cache(store: &Store) -> anyhow::Result<()> {
     let mut retry = Retry::new(Duration::from_millis(20), Duration::from_secs(1));
     let mut patience = 0..SUPERSEDED_ATTEMPTS;
     loop {
-        match recover(store, false).await {
+        match recover(store, Takeover::Never).await {
             Ok(Recovery::Settled) => return Ok(()),
-            // It also looks so for a moment while a consumer finishes the same recovery.
+            // It also looks so for a moment after a consumer was killed in the same recovery.
             Ok(Recovery::Superseded | Recovery::Unclaimed) if patience.next().is_none() => {
                 bail!("this Redis is empty, or older than the one in use; a consumer will discard the cache")
             }
