@@ -161,6 +161,10 @@ async fn run_dev_twice(options: &[&str]) {
     let second = Service::start(dev("1h"), &folder.path().join("second.log"), http).await;
     assert_eq!(db.edges().await, ["like ann 17"]);
     drop(second);
+    // mysqld never finishes its shutdown if its folder is removed meanwhile.
+    let prefix = if options.is_empty() { "" } else { "cluster-" };
+    let pid_file = folder.path().join(format!("my data/{prefix}mysql/mysql.pid"));
+    eventually("a killed dev's MySQL has shut down", async || !pid_file.exists()).await;
     for port in [redis, mysql] {
         eventually("a killed dev's servers end", async || {
             std::net::TcpStream::connect(("127.0.0.1", port)).is_err()

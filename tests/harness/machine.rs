@@ -21,7 +21,9 @@ const QUICK_MYSQL: [&str; 5] = [
 static SCRATCH: LazyLock<(PathBuf, Child)> = LazyLock::new(|| {
     let folder = tempfile::Builder::new().prefix("likestream-tests-").tempdir().unwrap().keep();
     let mut janitor = Command::new("/bin/sh");
-    janitor.args(["-c", r#"read -r _; sleep 10; rm -rf "$0""#]).arg(&folder);
+    let script =
+        r#"read -r _; for _ in $(seq 120); do [ -e "$0/mysql/mysql.pid" ] && sleep 1; done; rm -rf "$0""#;
+    janitor.args(["-c", script]).arg(&folder);
     (folder, janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
 });
 
