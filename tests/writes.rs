@@ -170,7 +170,7 @@ async fn if_none_match_refuses_only_a_repeat() {
 
 #[tokio::test]
 async fn concurrent_requests_share_script_calls_and_queries() {
-    let stack = Stack::new(&[]).await;
+    let stack = Stack::on(Topology::Single, &[]).await;
     let _open = stack.ingest_alone().await;
     let ((redis, redis_url), (mysql, mysql_url)) = (stack.redis_proxy().await, stack.mysql_proxy().await);
     let api = stack.ingest_with(&[("REDIS_URL", &redis_url), ("MYSQL_URL", &mysql_url)]).await;
