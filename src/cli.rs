@@ -4,6 +4,8 @@ use clap::{Parser, Subcommand};
 use likestream_common::settings::{CacheSettings, ServerSettings};
 use likestream_consumer::ConsumerSettings;
 use likestream_ingest::IngestSettings;
+use likestream_ops::bench::BenchOptions;
+use likestream_ops::bench::baseline::BaselineOptions;
 use likestream_ops::dev::DevOptions;
 use likestream_ops::drain::DrainOptions;
 use likestream_ops::migrate::MigrateOptions;
@@ -77,4 +79,14 @@ pub enum Command {
     Repair(ServerSettings),
     /// List the entries that could not be committed, as JSON Lines
     DeadLetters(ServerSettings),
+    /// Measure the service beside plain MySQL and Redis, on private servers
+    Bench(BenchOptions),
+    /// One of the services that `bench` compares with. Internal
+    #[command(hide = true)]
+    BenchBaseline {
+        #[command(flatten)]
+        options: BaselineOptions,
+        #[command(flatten)]
+        servers: ServerSettings,
+    },
 }

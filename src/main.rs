@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use likestream_ingest::Ingest;
-use likestream_ops::{dead_letters, dev, drain, migrate, status, verify};
+use likestream_ops::{bench, dead_letters, dev, drain, migrate, status, verify};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -66,6 +66,8 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         }
         Command::Repair(servers) => verify::repair(&servers).await?,
         Command::DeadLetters(servers) => dead_letters::run(&servers).await?,
+        Command::Bench(options) => bench::run(&options, prepare_service()?).await?,
+        Command::BenchBaseline { servers, options } => bench::baseline::serve(&servers, &options).await?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -43,15 +43,8 @@ fn describe(status: &Status) -> String {
         "LAST COMMIT",
         "LAST ERROR",
     ];
-    let rows: Vec<[String; 9]> =
-        [header.map(String::from)].into_iter().chain(status.partitions.iter().map(cells)).collect();
-    let widths: [usize; 9] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
-    for row in &rows {
-        let cells: Vec<String> =
-            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        lines.push(cells.join("  ").trim_end().into());
-    }
+    let rows = [header.map(String::from)].into_iter().chain(status.partitions.iter().map(cells));
+    lines.push(crate::table::align(rows.map(Vec::from)));
     lines.join("\n")
 }
 

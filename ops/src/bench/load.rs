@@ -1,0 +1,161 @@
+//! Sending a workload: as fast as it is answered, or at a fixed rate.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use futures_util::TryStreamExt;
+use futures_util::stream::FuturesUnordered;
+use hdrhistogram::Histogram;
+use tokio::time::Instant;
+
+use super::client::Client;
+use super::workload::{CONNECTIONS, Generator, Population, Request, Workload};
+
+/// How long requests may go on after the last one was due.
+const OVERTIME: Duration = Duration::from_mins(2);
+
+#[derive(Clone, Copy)]
+pub enum Pace {
+    Top,
+    RequestsPerSecond(f64),
+    /// As fast as it goes, until this many events have changed something.
+    UntilChanged(u64),
+}
+
+/// What the servers have told us, over all the sending so far.
+#[derive(Default)]
+pub struct Ledger {
+    /// `None` after a refused write, which may or may not have been applied.
+    pub states: HashMap<(u64, u64), Option<bool>>,
+    pub edges_added: i64,
+    pub changed: u64,
+    pub refused_events: u64,
+}
+
+pub struct Sent {
+    pub requests: u64,
+    /// A batch's events, and one for every other request.
+    pub events: u64,
+    pub refused: u64,
+    /// At a fixed rate, from the moment when the request was due.
+    pub latency_us: Histogram<u64>,
+    /// At a fixed rate, the actor and `created_at` of each new like.
+    pub likes: Vec<(u64, jiff::Timestamp)>,
+}
+
+pub struct Load {
+    connections: Vec<(Client, Generator)>,
+    query: &'static str,
+    pub ledger: Ledger,
+}
+
+impl Load {
+    pub async fn connect(
+        port: u16,
+        query: &'static str,
+        workload: Workload,
+        population: Population,
+        run: u64,
+    ) -> anyhow::Result<Self> {
+        let mut connections = Vec::new();
+        for index in 0..CONNECTIONS {
+            connections
+                .push((Client::connect(port).await?, Generator::new(workload, population, index, run)));
+        }
+        Ok(Self { connections, query, ledger: Ledger::default() })
+    }
+
+    /// Sends each request once, unmeasured.
+    pub async fn warm_up(&mut self, requests: impl Iterator<Item = Request>) -> anyhow::Result<()> {
+        let requests = RefCell::new(requests);
+        let next = || requests.borrow_mut().next();
+        let send_all = async |(client, _): &mut (Client, Generator)| {
+            while let Some(request) = next() {
+                client.send(&request, "").await?;
+            }
+            anyhow::Ok(())
+        };
+        self.connections.iter_mut().map(send_all).collect::<FuturesUnordered<_>>().try_collect().await
+    }
+
+    pub async fn send(&mut self, pace: Pace, duration: Duration) -> anyhow::Result<Sent> {
+        let (began, turns, query) = (Instant::now(), Cell::new(0u32), self.query);
+        let sent =
+            Sent { requests: 0, events: 0, refused: 0, latency_us: Histogram::new(3)?, likes: Vec::new() };
+        let books = RefCell::new((sent, &mut self.ledger));
+        let next_due = || {
+            let due = match pace {
+                Pace::RequestsPerSecond(rate) => {
+                    began + Duration::from_secs_f64(f64::from(turns.replace(turns.get() + 1)) / rate)
+                }
+                Pace::UntilChanged(enough) if books.borrow().1.changed >= enough => return None,
+                _ => Instant::now(),
+            };
+            (due < began + duration).then_some(due)
+        };
+        let is_paced = matches!(pace, Pace::RequestsPerSecond(_));
+        let send_all = async |(client, generator): &mut (Client, Generator)| {
+            while let Some(due) = next_due() {
+                let request = generator.next();
+                if is_paced {
+                    tokio::time::sleep_until(due).await;
+                }
+                let (status, body) = client.send(&request, query).await?;
+                ensure!(matches!(status, 200 | 503), "{} answered {status}: {body}", request.path);
+                let (sent, ledger) = &mut *books.borrow_mut();
+                let body = Some(body).filter(|_| status == 200);
+                ledger.note(&request, body);
+                sent.note(&request, body, is_paced.then(|| due.elapsed()))?;
+            }
+            Ok(())
+        };
+        let all =
+            self.connections.iter_mut().map(send_all).collect::<FuturesUnordered<_>>().try_collect::<()>();
+        tokio::time::timeout(duration + OVERTIME, all).await.context("the server stopped answering")??;
+        Ok(books.into_inner().0)
+    }
+}
+
+impl Ledger {
+    fn note(&mut self, request: &Request, body: Option<&str>) {
+        let mut results = body.unwrap_or_default().split(r#""changed":"#).skip(1);
+        for event in &request.events {
+            self.states.insert((event.actor, event.target), body.map(|_| event.linked));
+            self.refused_events += u64::from(body.is_none());
+            if results.next().is_some_and(|rest| rest.starts_with("true")) {
+                self.changed += 1;
+                self.edges_added += if event.linked { 1 } else { -1 };
+            }
+        }
+    }
+}
+
+impl Sent {
+    fn note(
+        &mut self,
+        request: &Request,
+        body: Option<&str>,
+        latency: Option<Duration>,
+    ) -> anyhow::Result<()> {
+        if let Some(latency) = latency {
+            self.latency_us.record(latency.as_micros() as u64)?;
+        }
+        let Some(body) = body else {
+            self.refused += 1;
+            return Ok(());
+        };
+        self.requests += 1;
+        self.events += request.events.len().max(1) as u64;
+        let results = body.split(r#""changed":"#).skip(1);
+        for (event, result) in request.events.iter().filter(|_| latency.is_some()).zip(results) {
+            if let Some(time) =
+                result.strip_prefix(r#"true,"created_at":""#).and_then(|rest| rest.split('"').next())
+            {
+                self.likes.push((event.actor, time.parse()?));
+            }
+        }
+        Ok(())
+    }
+}

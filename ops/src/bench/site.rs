@@ -1,0 +1,159 @@
+//! The servers that a benchmark runs on. It only ever touches databases and keys that it names itself.
+
+use std::io::Write;
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use likestream_common::settings::ServerSettings;
+use redis::aio::MultiplexedConnection;
+use redis::{AsyncConnectionConfig, InfoDict};
+use sqlx::{AssertSqlSafe, Connection, MySqlConnection};
+use tempfile::TempDir;
+
+use super::BenchOptions;
+use crate::migrate::migrate;
+use crate::servers::{MysqlServer, Process, RedisServer, find_mysql, find_redis};
+
+/// Enough for the indexes of an edge and its share of the counts, with half-filled pages.
+const POOL_BYTES_PER_EDGE: u64 = 400;
+const LEAST_POOL_BYTES: u64 = 1 << 30;
+
+pub struct Site {
+    /// Redis and MySQL, unless they were given.
+    pub private: Option<[Process; 2]>,
+    redis_url: String,
+    mysql_url: url::Url,
+    /// The prefix of our keys, and the start of our databases' names.
+    name: String,
+    databases: Vec<String>,
+    pub folder: TempDir,
+}
+
+pub fn free_port() -> std::io::Result<u16> {
+    Ok(TcpListener::bind(("127.0.0.1", 0))?.local_addr()?.port())
+}
+
+impl Site {
+    pub async fn start(options: &BenchOptions, most_edges: u64) -> anyhow::Result<Self> {
+        let parent: PathBuf = options.data_dir.clone().unwrap_or_else(|| ".".into());
+        let folder = tempfile::Builder::new().prefix("likestream-bench-").tempdir_in(&parent);
+        let folder =
+            folder.with_context(|| format!("cannot write in {}; choose a --data-dir", parent.display()))?;
+        let (private, redis_url, mysql_url) = match (&options.on_redis, &options.on_mysql) {
+            (Some(redis), Some(mysql)) => (None, redis.expose().into(), mysql.expose().into()),
+            _ => {
+                let (redis, mysql) = start_servers(&folder.path().canonicalize()?, most_edges).await?;
+                let (redis_url, mysql_url) = (redis.url(), mysql.url(""));
+                (Some([redis.process, mysql.process]), redis_url, mysql_url)
+            }
+        };
+        let mut mysql_url: url::Url =
+            mysql_url.parse().context("--on-mysql is not a URL like mysql://user@host")?;
+        if mysql_url.query().is_none() {
+            // As likestream itself does, or the baselines alone would pay for TLS.
+            mysql_url.set_query(Some("ssl-mode=disabled"));
+        }
+        let name = format!("likestream_bench_{:08x}", rand::random::<u32>());
+        Ok(Self { private, redis_url, mysql_url, name, databases: Vec::new(), folder })
+    }
+
+    pub fn servers(&self, database: &str) -> ServerSettings {
+        let mut url = self.mysql_url.clone();
+        url.set_path(&if database.is_empty() { String::new() } else { format!("{}_{database}", self.name) });
+        ServerSettings {
+            prefix: self.name.clone(),
+            ..ServerSettings::for_urls(self.redis_url.clone(), url.into())
+        }
+    }
+
+    pub async fn mysql(&self, database: &str) -> anyhow::Result<MySqlConnection> {
+        let url = self.servers(database).mysql_url.context("MySQL has no URL")?;
+        MySqlConnection::connect(url.expose()).await.context("cannot connect to MySQL")
+    }
+
+    pub async fn redis(&self) -> anyhow::Result<MultiplexedConnection> {
+        let config = AsyncConnectionConfig::new().set_response_timeout(Some(Duration::from_mins(1)));
+        let client =
+            redis::Client::open(&*self.redis_url).context("--on-redis is not the URL of one server")?;
+        client.get_multiplexed_async_connection_with_config(&config).await.context("cannot connect to Redis")
+    }
+
+    pub async fn redis_info(&self) -> anyhow::Result<InfoDict> {
+        Ok(redis::cmd("INFO").query_async(&mut self.redis().await?).await?)
+    }
+
+    pub fn has_database(&self, database: &str) -> bool {
+        self.databases.iter().any(|known| known == database)
+    }
+
+    /// Gives the database empty tables.
+    pub async fn renew_database(&mut self, database: &str) -> anyhow::Result<()> {
+        if !self.has_database(database) {
+            self.databases.push(database.into());
+        }
+        let name = format!("{}_{database}", self.name);
+        self.run_sql("", format!("DROP DATABASE IF EXISTS {name}; CREATE DATABASE {name}")).await?;
+        migrate(&self.servers(database), None).await?;
+        self.run_sql(database, include_str!("direct.sql").into()).await
+    }
+
+    pub async fn run_sql(&self, database: &str, statements: String) -> anyhow::Result<()> {
+        let mut connection = self.mysql(database).await?;
+        sqlx::raw_sql(AssertSqlSafe(statements)).execute(&mut connection).await?;
+        Ok(connection.close().await?)
+    }
+
+    pub async fn empty_redis(&self) -> anyhow::Result<()> {
+        let mut redis = self.redis().await?;
+        if self.private.is_some() {
+            return Ok(redis::cmd("FLUSHALL").arg("SYNC").exec_async(&mut redis).await?);
+        }
+        let mut cursor = Some(0);
+        while let Some(position) = cursor {
+            let mut scan = redis::cmd("SCAN");
+            scan.arg(position).arg("MATCH").arg(format!("{}:*", self.name)).arg("COUNT").arg(1000);
+            let (next, keys): (u64, Vec<Vec<u8>>) = scan.query_async(&mut redis).await?;
+            if !keys.is_empty() {
+                redis::cmd("UNLINK").arg(keys).exec_async(&mut redis).await?;
+            }
+            cursor = (next != 0).then_some(next);
+        }
+        Ok(())
+    }
+
+    /// The median time to append a page to a file beside MySQL's and sync it. Unknown for given servers.
+    pub fn fsync_time(&self) -> std::io::Result<Option<Duration>> {
+        let mut file = tempfile::tempfile_in(&self.folder)?;
+        let mut times = Vec::new();
+        for _ in 0..101 {
+            let began = Instant::now();
+            file.write_all(&[1; 4096]).and_then(|()| file.sync_all())?;
+            times.push(began.elapsed());
+        }
+        times.sort();
+        Ok(self.private.as_ref().map(|_| times[times.len() / 2]))
+    }
+
+    /// Private servers and their folder go when the site is dropped.
+    pub async fn clean_up(self) -> anyhow::Result<()> {
+        if self.private.is_none() {
+            for database in &self.databases {
+                self.run_sql("", format!("DROP DATABASE IF EXISTS {}_{database}", self.name)).await?;
+            }
+            self.empty_redis().await?;
+        }
+        Ok(())
+    }
+}
+
+async fn start_servers(folder: &Path, most_edges: u64) -> anyhow::Result<(RedisServer, MysqlServer)> {
+    let redis = RedisServer::start(&find_redis()?, &folder.join("redis"), free_port()?, &[]).await?;
+    // Only sizes differ from the defaults: every commit still syncs the redo log and the binary log.
+    let pool =
+        format!("--innodb-buffer-pool-size={}", LEAST_POOL_BYTES.max(most_edges * POOL_BYTES_PER_EDGE));
+    let sizes = [&pool, "--loose-innodb-redo-log-capacity=1G"];
+    let mysql = MysqlServer::start(&find_mysql()?, &folder.join("mysql"), free_port()?, &sizes).await?;
+    Ok((redis, mysql))
+}

@@ -1,0 +1,140 @@
+//! The processes of one case, started afresh on a cold Redis.
+
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::Context;
+use likestream_common::settings::{Secret, ServerSettings};
+use likestream_common::{Retry, Store};
+
+use super::case::{Case, System, USUAL_EDGES, name_of};
+use super::client::Client;
+use super::graph;
+use super::load::Load;
+use super::site::{Site, free_port};
+use super::workload::Population;
+use crate::servers::Process;
+
+const START_TIMEOUT: Duration = Duration::from_mins(1);
+const DRAIN_TIMEOUT: Duration = Duration::from_mins(10);
+
+pub struct Stage<'a> {
+    pub site: &'a Site,
+    pub store: Store,
+    pub population: Population,
+    case: Case,
+    edges_before: i64,
+    http: (Process, u16),
+    consumer: Option<(Process, u16)>,
+}
+
+impl<'a> Stage<'a> {
+    pub async fn set(site: &'a mut Site, case: Case) -> anyhow::Result<Self> {
+        let database = case.database();
+        let population = Population::for_edges(if case.edges == 0 { USUAL_EDGES } else { case.edges });
+        if case.edges == 0 || !site.has_database(&database) {
+            site.renew_database(&database).await?;
+            if case.edges > 0 {
+                graph::fill(site, &database, population).await?;
+            }
+        }
+        // Generation 0 makes an empty Redis a first start, which does not wait to take over.
+        site.run_sql(&database, "UPDATE likestream_partitions SET generation = 0".into()).await?;
+        site.empty_redis().await?;
+
+        let (servers, port) = (site.servers(&database), free_port()?);
+        let http = match case.system {
+            system if system.is_ours() => {
+                spawn(site, &servers, &["ingest", &format!("--listen=127.0.0.1:{port}")])?
+            }
+            system => spawn(site, &servers, &["bench-baseline", &name_of(system), &port.to_string()])?,
+        };
+        let (store, edges_before) =
+            (Store::open(&servers).await?, graph::count_edges(site, &database).await?);
+        let mut stage =
+            Self { site, store, population, case, edges_before, http: (http, port), consumer: None };
+        if case.system.is_ours() {
+            stage.start_consumer()?;
+        }
+        tokio::time::timeout(START_TIMEOUT, stage.ready()).await.context("the service did not start")??;
+        Ok(stage)
+    }
+
+    async fn ready(&mut self) -> anyhow::Result<()> {
+        let mut retry = Retry::new(Duration::from_millis(10), Duration::from_millis(100));
+        while Client::get(self.http.1, "/readyz").await.is_err() {
+            for (process, _) in [&mut self.http].into_iter().chain(&mut self.consumer) {
+                process
+                    .check_alive()
+                    .with_context(|| std::fs::read_to_string(process.log()).unwrap_or_default())?;
+            }
+            retry.wait().await;
+        }
+        Ok(())
+    }
+
+    pub fn start_consumer(&mut self) -> anyhow::Result<()> {
+        let (servers, port) = (self.site.servers(&self.case.database()), free_port()?);
+        let arguments = ["consumer", &format!("--metrics-listen=127.0.0.1:{port}")];
+        self.consumer = Some((spawn(self.site, &servers, &arguments)?, port));
+        Ok(())
+    }
+
+    pub async fn stop_consumer(&mut self) {
+        if let Some((mut process, _)) = self.consumer.take() {
+            process.stop().await;
+        }
+    }
+
+    pub async fn load(&self, run: u64) -> anyhow::Result<Load> {
+        let query = if self.case.system == System::Committed { "?durability=committed" } else { "" };
+        Load::connect(self.http.1, query, self.case.workload, self.population, run).await
+    }
+
+    pub fn processes(&self) -> Vec<(&'static str, u32)> {
+        let servers = ["redis", "mysql"].into_iter().zip(self.site.private.iter().flatten());
+        let consumer = self.consumer.iter().map(|(process, _)| ("consumer", process));
+        let others = servers.chain(consumer).chain([("http", &self.http.0)]);
+        others.map(|(name, process)| (name, process.id())).chain([("load", std::process::id())]).collect()
+    }
+
+    /// Waits until all is in MySQL. Unless `hurries`, the consumer keeps to its flush interval.
+    pub async fn drain(&self, hurries: bool) -> anyhow::Result<()> {
+        let wait = async {
+            while self.case.system.is_ours() && self.store.redis.survey().await?.backlog() > 0 {
+                if hurries {
+                    self.store.redis.hurry().await?;
+                }
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+            Ok(())
+        };
+        tokio::time::timeout(DRAIN_TIMEOUT, wait).await.context("the backlog was not committed")?
+    }
+
+    /// Rows that the consumer has written since it started.
+    pub async fn rows_written(&self) -> anyhow::Result<Option<f64>> {
+        let Some((_, port)) = self.consumer else { return Ok(None) };
+        let metrics = Client::get(port, "/metrics").await?;
+        let series = metrics.lines().filter(|line| line.starts_with("likestream_rows_written_total"));
+        Ok(Some(series.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()))
+    }
+
+    pub async fn audit(&self, load: &Load) -> anyhow::Result<()> {
+        if self.case.system.writes_to_mysql() {
+            graph::audit(self.site, &self.case.database(), self.edges_before, &load.ledger).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Runs this program with default settings, whatever our own environment says.
+fn spawn(site: &Site, servers: &ServerSettings, arguments: &[&str]) -> anyhow::Result<Process> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(arguments).env_clear().env("LIKESTREAM_PREFIX", &servers.prefix);
+    command.env("LIKESTREAM_REDIS_URL", servers.redis_url.expose());
+    command.envs(servers.mysql_url.iter().map(|url| ("LIKESTREAM_MYSQL_URL", Secret::expose(url))));
+    let log = site.folder.path().join(format!("{}.log", arguments[0]));
+    std::fs::write(&log, "")?;
+    Process::spawn(command, &log)
+}

@@ -1,0 +1,178 @@
+//! The requests of each workload. No I/O.
+
+use std::fmt::Write;
+
+use clap::ValueEnum;
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use rand_distr::{Distribution, Zipf};
+use serde::Serialize;
+
+pub const CONNECTIONS: u64 = 64;
+const SKEW: f64 = 0.8;
+const BATCH_EVENTS: usize = 100;
+const FEED_TARGETS: usize = 50;
+const CHURNING_PAIRS_EACH: u64 = 16;
+/// Ids start here, so that they are as long as real ones and sort like their numbers.
+pub const FIRST_ID: u64 = 100_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Workload {
+    /// Actors never seen before like one post
+    Viral,
+    /// 20,000 actors like 100,000 posts, all cold at the start
+    Spread,
+    /// The same pairs flip again and again
+    Churn,
+    /// `spread`, with 100 events in each request
+    Batch,
+    /// Warm lookups of 50 targets
+    Feed,
+    /// 67% lists, 7% counts and checks, 26% writes
+    Mixed,
+}
+
+/// How many ids there are. Their popularity is skewed.
+#[derive(Clone, Copy, Debug)]
+pub struct Population {
+    pub actors: u64,
+    pub targets: u64,
+}
+
+impl Population {
+    pub const EDGES_PER_ACTOR: u64 = 10;
+
+    pub fn for_edges(edges: u64) -> Self {
+        Self { actors: (edges / Self::EDGES_PER_ACTOR).max(CONNECTIONS), targets: (edges / 2).max(1000) }
+    }
+}
+
+pub struct Skewed(Zipf<f64>);
+
+impl Skewed {
+    pub fn new(ids: u64) -> Self {
+        Self(Zipf::new(ids as f64, SKEW).expect("there is at least one id"))
+    }
+
+    pub fn pick(&self, random: &mut StdRng) -> u64 {
+        FIRST_ID + self.0.sample(random) as u64 - 1
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Event {
+    pub actor: u64,
+    pub target: u64,
+    pub linked: bool,
+}
+
+#[derive(Default)]
+pub struct Request {
+    pub method: &'static str,
+    pub path: String,
+    pub body: String,
+    pub events: Vec<Event>,
+}
+
+impl Request {
+    pub fn lookup(actor: u64, targets: impl Iterator<Item = u64>) -> Self {
+        let mut body = format!(r#"{{"actor":"{actor}","targets":["#);
+        for target in targets {
+            let _ = write!(body, r#""{target}","#);
+        }
+        body.pop();
+        Self { method: "POST", path: "/v1/like/lookup".into(), body: body + "]}", events: Vec::new() }
+    }
+
+    fn get(path: String) -> Self {
+        Self { method: "GET", path, ..Self::default() }
+    }
+
+    fn write(event @ Event { actor, target, linked }: Event) -> Self {
+        let path = format!("/v1/like/actors/{actor}/targets/{target}");
+        Self { method: if linked { "PUT" } else { "DELETE" }, path, body: String::new(), events: vec![event] }
+    }
+
+    fn batch(events: Vec<Event>) -> Self {
+        let mut body = String::from(r#"{"events":["#);
+        for Event { actor, target, .. } in &events {
+            let _ = write!(body, r#"{{"type":"like","actor":"{actor}","target":"{target}"}},"#);
+        }
+        body.pop();
+        Self { method: "POST", path: "/v1/events".into(), body: body + "]}", events }
+    }
+}
+
+/// One connection's requests. Each actor writes through one connection, so its last state is known.
+pub struct Generator {
+    workload: Workload,
+    population: Population,
+    connection: u64,
+    sent: u64,
+    random: StdRng,
+    actors: Skewed,
+    targets: Skewed,
+}
+
+impl Generator {
+    pub fn new(workload: Workload, population: Population, connection: u64, run: u64) -> Self {
+        Self {
+            workload,
+            population,
+            connection,
+            sent: 0,
+            random: StdRng::seed_from_u64(run * CONNECTIONS + connection),
+            actors: Skewed::new(population.actors),
+            targets: Skewed::new(population.targets),
+        }
+    }
+
+    pub fn next(&mut self) -> Request {
+        self.sent += 1;
+        match self.workload {
+            Workload::Viral => {
+                // An odd factor permutes the numbers, so that new actors do not arrive in key order.
+                let scattered = self.sent.wrapping_mul(2_654_435_761) % (1 << 23);
+                Request::write(Event {
+                    actor: self.own(scattered * CONNECTIONS),
+                    target: FIRST_ID,
+                    linked: true,
+                })
+            }
+            Workload::Spread => Request::write(self.like()),
+            Workload::Churn => {
+                let (round, pair) = (self.sent / CHURNING_PAIRS_EACH, self.sent % CHURNING_PAIRS_EACH);
+                let actor = self.own(pair * CONNECTIONS);
+                Request::write(Event { actor, target: FIRST_ID + pair, linked: round.is_multiple_of(2) })
+            }
+            Workload::Batch => Request::batch((0..BATCH_EVENTS).map(|_| self.like()).collect()),
+            Workload::Feed => {
+                let actor = FIRST_ID + self.random.random_range(0..self.population.actors);
+                Request::lookup(actor, (0..FEED_TARGETS).map(|_| self.targets.pick(&mut self.random)))
+            }
+            Workload::Mixed => self.mixed(),
+        }
+    }
+
+    fn mixed(&mut self) -> Request {
+        let (actor, target) = (self.actors.pick(&mut self.random), self.targets.pick(&mut self.random));
+        match self.random.random_range(0..100) {
+            0..34 => Request::get(format!("/v1/like/actors/{actor}/targets")),
+            34..67 => Request::get(format!("/v1/like/targets/{target}/actors")),
+            67..72 => Request::get(format!("/v1/like/targets/{target}")),
+            72..74 => Request::get(format!("/v1/like/actors/{actor}/targets/{target}")),
+            roll => Request::write(Event { actor: self.own(actor - FIRST_ID), target, linked: roll < 96 }),
+        }
+    }
+
+    fn like(&mut self) -> Event {
+        let number = self.random.random_range(0..self.population.actors);
+        Event { actor: self.own(number), target: self.targets.pick(&mut self.random), linked: true }
+    }
+
+    /// The actor near this number that belongs to our connection.
+    fn own(&self, number: u64) -> u64 {
+        FIRST_ID + number - number % CONNECTIONS + self.connection
+    }
+}
