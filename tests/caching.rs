@@ -205,3 +205,51 @@ async fn rows_from_before_a_recovery_are_not_installed_after_it() {
     });
     assert_eq!(race.fast.likes_of("post").await, 1);
 }
+
+#[tokio::test]
+async fn rows_loaded_ahead_of_a_write_are_guarded_like_any_others() {
+    let race = Race::new().await;
+    for actor in numbered("new", 40) {
+        race.slow.like(&actor, "up").await;
+    }
+    assert_eq!(race.overtake(race.slow.like("cy", "post")).await["target_count"], 2);
+}
+
+#[tokio::test]
+async fn a_wave_of_new_actors_takes_one_script_call_each_and_needs_no_mysql_for_cached_ones() {
+    let stack = Stack::on(Topology::Single, &[]).await;
+    let (other, _consumer) = stack.both().await;
+    let ((redis, redis_url), (mysql, mysql_url)) = (stack.redis_proxy().await, stack.mysql_proxy().await);
+    let api = stack.ingest_with(&[("REDIS_URL", &redis_url), ("MYSQL_URL", &mysql_url)]).await;
+    let wave = async {
+        for actor in numbered("fan", 200) {
+            api.like(&actor, "post").await;
+        }
+    };
+    assert!(redis.count_during("fan", wave).await < 400);
+
+    other.like("cached", "post").await;
+    let _stuck = mysql.trap("cached", Hold::Request);
+    assert_eq!(api.unlike("cached", "post").await["target_count"], 200);
+}
+
+#[tokio::test]
+async fn a_read_renews_what_it_uses_and_gives_no_ttl_to_what_is_pinned() {
+    let stack = Stack::new(&[]).await;
+    stack.db.seed("like", [("bo", "old")]).await;
+    let writer = stack.ingest_alone().await;
+    writer.like("ann", "17").await;
+    writer.likes_of("old").await;
+    let old = stack.cache.key("*:c:*:t:old").await;
+    stack.cache.call::<()>(&["EXPIRE", &old, "300"]).await;
+
+    let reader = stack.ingest_with(&[]).await;
+    let lookup = |targets| reader.post("/v1/like/lookup", json!({"actor": "ann", "targets": targets}));
+    // The first read of each partition only learns the generation.
+    lookup(numbered("other", 100)).await.ok();
+    lookup(vec!["17".into(), "old".into()]).await.ok();
+    assert!(stack.cache.call::<i64>(&["TTL", &old]).await > 300);
+    for pinned in ["*:c:*:t:17", "*:s:*:a:ann"] {
+        assert_eq!(stack.cache.call::<i64>(&["TTL", &stack.cache.key(pinned).await]).await, -1);
+    }
+}

@@ -5,6 +5,7 @@ mod harness;
 mod access;
 mod backpressure;
 mod bad_input;
+mod bench;
 mod caching;
 mod chaos;
 mod cluster;

@@ -2,8 +2,7 @@
 
 use std::time::Instant;
 
-use futures_util::future::try_join_all;
-use likestream_common::entry::{Entry, EntryId};
+use likestream_common::entry::Entry;
 use likestream_common::mysql::{FinalState, PartitionRow, Session};
 use likestream_common::redis::Survey;
 use likestream_common::settings::CacheSettings;
@@ -58,7 +57,7 @@ pub async fn commit_batch(
     let mut session = store.mysql.session().await?;
     session.begin().await?;
     let mut rows = session.lock_free_partitions(partitions).await?;
-    let claims = try_join_all(rows.iter().map(|row| store.redis.claim(row, consumer, batch_size))).await?;
+    let claims = store.redis.claim(&rows, consumer, batch_size).await?;
     let ages = rows.iter().zip(&claims).filter_map(|(row, entries)| {
         Some(survey.partitions[row.partition.index()].now.since(entries.first()?.id.stamp()))
     });
@@ -82,9 +81,7 @@ pub async fn commit_batch(
     counter!("likestream_commits_total").increment(1);
     histogram!("likestream_commit_lag_seconds").record(oldest_age + began.elapsed());
 
-    let ids: Vec<Vec<EntryId>> =
-        claims.iter().map(|entries| entries.iter().map(|entry| entry.id).collect()).collect();
-    try_join_all(rows.iter().zip(&ids).map(|(row, ids)| store.redis.acknowledge(row, ids))).await?;
+    store.redis.acknowledge(&rows, &claims).await?;
     Ok(true)
 }
 

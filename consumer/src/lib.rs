@@ -12,12 +12,11 @@ mod settings;
 mod upkeep;
 mod worker;
 
-use std::sync::Arc;
-
 use likestream_common::mysql::Usage;
+use likestream_common::redis::Signal;
 use likestream_common::settings::{CacheSettings, ServerSettings};
 use likestream_common::{Store, telemetry};
-use tokio::sync::Notify;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 pub use recovery::{Recovery, Takeover, recover};
@@ -38,18 +37,18 @@ pub async fn run(
     let name = format!("{}-{:08x}", std::process::id(), rand::random::<u32>());
     tracing::info!(name, "consumer started");
 
-    let wake = Arc::new(Notify::new());
+    let (wake, woken) = watch::channel(());
     let background = async {
         tokio::join!(
             probes,
-            store.redis.listen_for_wakes(wake.clone()),
+            store.redis.listen_for(Signal::Urgent, &wake),
             upkeep::release_nodes(&store, cache, settings.release_delay),
             upkeep::show_signs_of_life(&store, &name, settings.flush_interval),
             recount::recount_when_wanted(&store),
         )
     };
     tokio::select! {
-        result = worker::Worker::new(&store, settings, cache, &name).run(&wake, &shutdown) => result?,
+        result = worker::Worker::new(&store, settings, cache, &name).run(woken, &shutdown) => result?,
         _ = background => unreachable!("background work never ends"),
     }
     // Only tidiness: the others remove a silent consumer's name too.

@@ -8,7 +8,7 @@ use likestream_common::redis::Survey;
 use likestream_common::settings::CacheSettings;
 use likestream_common::{Outage, Partition, Retry, Store, StoreError, StoreResult};
 use metrics::counter;
-use tokio::sync::Notify;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::ConsumerSettings;
@@ -72,16 +72,21 @@ impl<'a> Worker<'a> {
     }
 
     /// Fails only for what an operator must change.
-    pub async fn run(mut self, wake: &Notify, shutdown: &CancellationToken) -> StoreResult<()> {
+    pub async fn run(
+        mut self,
+        mut woken: watch::Receiver<()>,
+        shutdown: &CancellationToken,
+    ) -> StoreResult<()> {
         let mut retry = Retry::new(Duration::from_millis(10), Duration::from_millis(500));
         while !shutdown.is_cancelled() {
+            woken.mark_unchanged();
             match self.round().await {
                 Ok(pause) => {
                     retry.reset();
                     self.contentions = 0;
                     if !pause.is_zero() {
                         let _ =
-                            shutdown.run_until_cancelled(tokio::time::timeout(pause, wake.notified())).await;
+                            shutdown.run_until_cancelled(tokio::time::timeout(pause, woken.changed())).await;
                     }
                 }
                 Err(error @ StoreError::Setup(_)) => return Err(error),

@@ -1,6 +1,6 @@
 //! Reading many counts and edges at once.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::Session;
 use super::session::column;
@@ -51,7 +51,7 @@ impl Session {
         nodes: &[&Node],
         max_rows: usize,
     ) -> StoreResult<HashMap<Node, Vec<Link>>> {
-        let mut sets = HashMap::new();
+        let mut sets = HashMap::default();
         for role in Role::BOTH {
             let nodes: Vec<&Node> = nodes.iter().copied().filter(|node| node.role == role).collect();
             if nodes.is_empty() {

@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, Client, Cmd, FromRedisValue, PushInfo, PushKind, RedisResult};
+use redis::{
+    AsyncConnectionConfig, Client, Cmd, FromRedisValue, Pipeline, PushInfo, PushKind, RedisResult, Value,
+};
 use tokio::sync::Mutex;
 
 use super::target::Address;
@@ -29,6 +31,21 @@ struct Live {
     is_broken: Arc<AtomicBool>,
 }
 
+impl Live {
+    fn judge<T>(&self, reply: RedisResult<T>) -> RedisResult<T> {
+        if let Err(error) = &reply {
+            let is_broken = match error.code() {
+                Some("READONLY" | "NOAUTH") => true,
+                Some("CLOSED") => self.since.elapsed() > REDIAL_WHILE_CLOSED,
+                Some(_) => false,
+                None => error.is_io_error() || error.is_unrecoverable_error(),
+            };
+            self.is_broken.fetch_or(is_broken, Relaxed);
+        }
+        reply
+    }
+}
+
 impl Connection {
     pub fn new(address: Address, client: Client, timeout: Duration) -> Self {
         Self { address, client, timeout, current: Mutex::default() }
@@ -43,22 +60,21 @@ impl Connection {
 
     /// Sends the command once. It is never sent again: a repeated write could undo another client's.
     pub async fn send<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
-        let mut live = tokio::time::timeout(self.timeout, self.current())
-            .await
-            .map_err(|_| std::io::Error::from(std::io::ErrorKind::TimedOut))??;
+        let mut live = self.current_in_time().await?;
         let reply = command.query_async(&mut live.connection).await;
-        if let Err(error) = &reply {
-            let is_broken = match error.code() {
-                Some("READONLY" | "NOAUTH") => true,
-                Some("CLOSED") => live.since.elapsed() > REDIAL_WHILE_CLOSED,
-                Some(_) => false,
-                None => error.is_io_error() || error.is_unrecoverable_error(),
-            };
-            live.is_broken.fetch_or(is_broken, Relaxed);
-        }
-        reply
+        live.judge(reply)
     }
 
+    pub async fn send_all(&self, commands: &Pipeline) -> RedisResult<Vec<Value>> {
+        let mut live = self.current_in_time().await?;
+        let reply = commands.query_async(&mut live.connection).await;
+        live.judge(reply)
+    }
+
+    async fn current_in_time(&self) -> RedisResult<Live> {
+        let current = tokio::time::timeout(self.timeout, self.current()).await;
+        current.map_err(|_| std::io::Error::from(std::io::ErrorKind::TimedOut))?
+    }
     async fn current(&self) -> RedisResult<Live> {
         let mut current = self.current.lock().await;
         if let Some(live) = current.as_ref().filter(|live| !live.is_broken.load(Relaxed)) {

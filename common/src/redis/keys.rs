@@ -4,6 +4,9 @@
 
 use serde::Serialize;
 
+use super::Signal;
+use super::script::Cell;
+
 use crate::{Generation, Id, Node, Partition, Partitions, Relation, Role};
 
 const CLUSTER_SLOTS: u32 = 16_384;
@@ -17,6 +20,19 @@ pub(super) struct Keys {
 /// A node as scripts know it: its partition, and the end of its keys.
 #[derive(Serialize)]
 pub(super) struct NodeName(pub Partition, pub String);
+
+impl NodeName {
+    pub fn cells(self) -> [Cell<'static>; 2] {
+        [Cell::Number(self.0.0.into()), Cell::Name(self.1)]
+    }
+}
+
+/// One of a node's two keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Part {
+    Counter,
+    Set,
+}
 
 impl Keys {
     pub fn new(prefix: &str, partitions: Partitions) -> Self {
@@ -33,8 +49,11 @@ impl Keys {
         format!("{}:owner", self.prefix)
     }
 
-    pub fn wake_channel(&self) -> String {
-        format!("{}:wake", self.prefix)
+    pub fn channel(&self, signal: Signal) -> String {
+        match signal {
+            Signal::Urgent => format!("{}:wake", self.prefix),
+            Signal::Committed => format!("{}:committed", self.prefix),
+        }
     }
 
     pub fn prefix(&self) -> &str {
@@ -46,11 +65,12 @@ impl Keys {
     }
 
     pub fn node_of(&self, relation: &Relation, role: Role, id: &Id) -> NodeName {
-        let role = match role {
-            Role::Actor => ":a:",
-            Role::Target => ":t:",
-        };
+        let role = role_infix(role);
         NodeName(self.partitions.of(id), [relation.as_str(), role, id.as_str()].concat())
+    }
+
+    pub fn speller(&self, generation: Generation) -> Speller<'_> {
+        Speller { keys: self, generation_text: format!(":{}:", generation.0), key: String::new() }
     }
 
     pub fn node_pattern(&self, generation: Generation) -> String {
@@ -66,6 +86,37 @@ impl Keys {
         let role = if role == "a" { Role::Actor } else { Role::Target };
         let node = Node { relation: Relation::stored(relation), role, id: Id::stored(id) };
         (its_generation.parse() == Ok(generation.0)).then_some((node, kind == "s"))
+    }
+}
+
+/// Spells whole keys, as the scripts put them together.
+pub(super) struct Speller<'a> {
+    keys: &'a Keys,
+    generation_text: String,
+    key: String,
+}
+
+impl Speller<'_> {
+    pub fn key(&mut self, node: &Node, part: Part) -> &str {
+        let base = &self.keys.bases[self.keys.partitions.of(&node.id).index()];
+        let part = if part == Part::Set { "s" } else { "c" };
+        self.key.clear();
+        self.key.extend([
+            base,
+            part,
+            &self.generation_text,
+            node.relation.as_str(),
+            role_infix(node.role),
+            node.id.as_str(),
+        ]);
+        &self.key
+    }
+}
+
+fn role_infix(role: Role) -> &'static str {
+    match role {
+        Role::Actor => ":a:",
+        Role::Target => ":t:",
     }
 }
 

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::keys::{Keys, NodeName};
-use crate::{Generation, Id, Node, Partition, Stamp};
+use super::keys::Keys;
+use super::script::Cell;
+use crate::{Generation, Id, Node, Stamp};
 
 const ABSENT: i64 = -1;
 
@@ -29,32 +30,42 @@ pub struct LoadedSet {
     pub peers: Vec<(Id, Option<Stamp>)>,
 }
 
-type SetInput<'a> = (Partition, String, bool, Vec<(i64, &'a Id)>);
-
-#[derive(Serialize)]
-pub(super) struct LoadInput<'a> {
-    generation: Generation,
-    watermark: Stamp,
-    counts: Vec<(Partition, String, i64)>,
-    sets: Vec<SetInput<'a>>,
+/// The loads of a whole call, as `take_loads` reads them.
+#[derive(Default, Serialize)]
+pub(super) struct LoadsInput<'a> {
+    counts: Vec<Cell<'a>>,
+    sets: Vec<Cell<'a>>,
 }
 
 impl Load {
     pub fn rows(&self) -> usize {
         self.counts.len() + self.sets.iter().map(|set| set.peers.len()).sum::<usize>()
     }
+}
 
-    pub(super) fn input(&self, keys: &Keys) -> LoadInput<'_> {
-        let counts = self.counts.iter().map(|(node, count)| {
-            let NodeName(partition, name) = keys.node(node);
-            (partition, name, *count)
-        });
-        let sets = self.sets.iter().map(|set| {
-            let NodeName(partition, name) = keys.node(&set.node);
-            let scores = set.peers.iter().map(|(peer, stamp)| (stamp.map_or(ABSENT, |stamp| stamp.0), peer));
-            (partition, name, set.is_whole, scores.collect())
-        });
-        let Ticket { generation, watermark } = self.ticket;
-        LoadInput { generation, watermark, counts: counts.collect(), sets: sets.collect() }
+impl<'a> LoadsInput<'a> {
+    pub fn new(loads: impl Iterator<Item = &'a Load>, keys: &Keys) -> Self {
+        let mut input = Self::default();
+        for load in loads {
+            let head = |node| {
+                let ticket = [load.ticket.generation.0, load.ticket.watermark.0].map(Cell::Number);
+                keys.node(node).cells().into_iter().chain(ticket)
+            };
+            for (node, count) in &load.counts {
+                input.counts.extend(head(node).chain([Cell::Number(*count)]));
+            }
+            for LoadedSet { node, is_whole, peers } in &load.sets {
+                input
+                    .sets
+                    .extend(head(node).chain([Cell::Flag(*is_whole), Cell::Number(peers.len() as i64)]));
+                for (peer, stamp) in peers {
+                    input.sets.extend([
+                        Cell::Number(stamp.map_or(ABSENT, |stamp| stamp.0)),
+                        Cell::Text(peer.as_str()),
+                    ]);
+                }
+            }
+        }
+        input
     }
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::keys::NodeName;
-use super::loads::{Load, LoadInput, Ticket};
+use super::loads::{Load, LoadsInput, Ticket};
 use super::script::{CacheInput, Script, script};
 use super::{Question, Redis, Scope};
 use crate::settings::CacheSettings;
@@ -43,7 +43,8 @@ type MirrorInput<'a> = (Partition, String, &'a Id, i64, Generation, bool);
 struct Input<'a> {
     #[serde(flatten)]
     cache: CacheInput,
-    requests: Vec<(bool, Vec<LoadInput<'a>>, Vec<MirrorInput<'a>>)>,
+    loads: LoadsInput<'a>,
+    requests: Vec<(bool, Vec<MirrorInput<'a>>)>,
 }
 
 impl Redis {
@@ -54,15 +55,12 @@ impl Redis {
         cache: CacheSettings,
     ) -> StoreResult<(Ticket, Vec<Mirrored>)> {
         let inputs = requests.iter().map(|request| {
-            let loads = request.loads.iter().map(|load| load.input(&self.keys)).collect();
-            (
-                request.wants_counts,
-                loads,
-                request.mirrors.iter().map(|mirror| self.mirror_input(mirror)).collect(),
-            )
+            (request.wants_counts, request.mirrors.iter().map(|mirror| self.mirror_input(mirror)).collect())
         });
-        let (ticket, replies): (Ticket, Vec<Vec<(u8, i64)>>) =
-            self.call(scope, &MIRROR, Input { cache: cache.into(), requests: inputs.collect() }).await?;
+        let loads = LoadsInput::new(requests.iter().flat_map(|request| &request.loads), &self.keys);
+        let (ticket, replies): (Ticket, Vec<Vec<(u8, i64)>>) = self
+            .call(scope, &MIRROR, Input { cache: cache.into(), loads, requests: inputs.collect() })
+            .await?;
         Ok((
             ticket,
             requests

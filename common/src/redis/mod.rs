@@ -9,6 +9,7 @@ mod mirror;
 mod nodes;
 mod owner;
 mod page;
+mod peek;
 mod read;
 mod recover;
 mod release;
@@ -26,14 +27,17 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 pub use inspect::CachedNode;
+pub use keys::Part;
 pub use loads::{Load, LoadedSet, Ticket};
 pub use mirror::{Mirror, MirrorRequest, Mirrored};
 pub use page::{CachedPage, PageLoad};
+pub use peek::{Peek, Peeked};
 pub use read::{Answer, Question};
 pub use recover::Cause;
 pub use scope::Scope;
 pub use server::ServerInfo;
 pub use survey::{PartitionState, PartitionSurvey, Survey};
+pub use wake::Signal;
 pub use write::{Limits, Outcome, TargetHalf, WriteRequest, Written};
 
 use self::keys::Keys;

@@ -3,7 +3,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::keys::NodeName;
-use super::loads::{Load, LoadInput, Ticket};
+use super::loads::{Load, LoadsInput, Ticket};
 use super::script::{CacheInput, Script, script};
 use super::{Redis, Scope};
 use crate::settings::CacheSettings;
@@ -37,20 +37,23 @@ impl Question {
 }
 
 /// Values in the order of the question. They hold only if nothing is `unknown`.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Answer {
     pub counts: Vec<i64>,
     pub links: Vec<Vec<Option<Stamp>>>,
     pub unknown: Question,
+    /// The places of the unknown counts in the question.
+    pub unknown_counts: Vec<usize>,
 }
 
-type RequestInput<'a> = (Vec<LoadInput<'a>>, Vec<NodeName>, Vec<(Partition, String, &'a [Id])>);
+type RequestInput<'a> = (Vec<NodeName>, Vec<(Partition, String, &'a [Id])>);
 type RequestReply = (Vec<i64>, Vec<usize>, Vec<Vec<i64>>);
 
 #[derive(Serialize)]
 struct Input<'a> {
     #[serde(flatten)]
     cache: CacheInput,
+    loads: LoadsInput<'a>,
     requests: Vec<RequestInput<'a>>,
 }
 
@@ -62,29 +65,26 @@ impl Redis {
         requests: &[(&Question, &[Load])],
         cache: CacheSettings,
     ) -> StoreResult<(Ticket, Vec<Answer>)> {
-        let inputs = requests.iter().map(|(question, loads)| self.question_input(question, loads)).collect();
+        let inputs = requests.iter().map(|(question, _)| self.question_input(question)).collect();
+        let loads = LoadsInput::new(requests.iter().flat_map(|(_, loads)| *loads), &self.keys);
         let (ticket, replies): (Ticket, Vec<RequestReply>) =
-            self.call(scope, &READ, Input { cache: cache.into(), requests: inputs }).await?;
+            self.call(scope, &READ, Input { cache: cache.into(), loads, requests: inputs }).await?;
         Ok((
             ticket,
             requests.iter().zip(replies).map(|((question, _), reply)| answer(question, reply)).collect(),
         ))
     }
 
-    fn question_input<'a>(&self, question: &'a Question, loads: &'a [Load]) -> RequestInput<'a> {
+    fn question_input<'a>(&self, question: &'a Question) -> RequestInput<'a> {
         let pairs = question.pairs.iter().map(|(node, peers)| {
             let NodeName(partition, name) = self.keys.node(node);
             (partition, name, peers.as_slice())
         });
-        (
-            loads.iter().map(|load| load.input(&self.keys)).collect(),
-            question.counts.iter().map(|node| self.keys.node(node)).collect(),
-            pairs.collect(),
-        )
+        (question.counts.iter().map(|node| self.keys.node(node)).collect(), pairs.collect())
     }
 }
 
-fn answer(question: &Question, (counts, unknown_counts, scores): RequestReply) -> Answer {
+pub(super) fn answer(question: &Question, (counts, unknown_counts, scores): RequestReply) -> Answer {
     let unknown_pairs = question.pairs.iter().zip(&scores).filter_map(|((node, peers), scores)| {
         let unknown: Vec<Id> = peers
             .iter()
@@ -100,5 +100,5 @@ fn answer(question: &Question, (counts, unknown_counts, scores): RequestReply) -
     };
     let links =
         scores.into_iter().map(|scores| scores.into_iter().map(Stamp::from_score).collect()).collect();
-    Answer { counts, links, unknown }
+    Answer { counts, links, unknown, unknown_counts }
 }

@@ -90,12 +90,9 @@ impl Redis {
         count: usize,
     ) -> StoreResult<Vec<Entry>> {
         let from = after.map_or("-".into(), |id| format!("({id}"));
-        self.entries(
-            partition,
-            &LEFTOVERS,
-            &json!({ "partition": partition, "token": token, "from": from, "count": count }),
-        )
-        .await
+        let input = json!({ "partition": partition, "token": token, "from": from, "count": count });
+        let scope = self.scope_of_partition(partition);
+        super::stream::entries(self.run(scope, &LEFTOVERS, &self.command(scope, &LEFTOVERS, &input)).await?)
     }
 
     /// Removes the partitions, which must be paused and empty.

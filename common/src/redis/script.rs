@@ -60,6 +60,16 @@ impl From<CacheSettings> for CacheInput {
     }
 }
 
+/// One value of a flat list. A nested list costs Lua a table, and a rehash each time that it doubles.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum Cell<'a> {
+    Number(i64),
+    Flag(bool),
+    Text(&'a str),
+    Name(String),
+}
+
 pub(super) fn pack(input: &impl Serialize) -> Vec<u8> {
     rmp_serde::to_vec_named(input).expect("script inputs are plain data")
 }

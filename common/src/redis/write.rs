@@ -1,11 +1,10 @@
 use serde::Serialize;
 
-use super::keys::NodeName;
-use super::loads::{Load, LoadInput, Ticket};
-use super::script::{CacheInput, Script, script, unpack};
-use super::{Redis, Scope};
+use super::loads::{Load, LoadsInput, Ticket};
+use super::script::{CacheInput, Cell, Script, script, unpack};
+use super::{Redis, Scope, Signal};
 use crate::settings::CacheSettings;
-use crate::{Change, Id, LastChange, Partition, Role, Stamp, StoreResult, entry};
+use crate::{Change, LastChange, Role, Stamp, StoreResult, entry};
 
 static WRITE: Script = script!(first_line: "#!lua", "write", "sets", "nodes", "pins");
 
@@ -62,16 +61,14 @@ pub enum TargetHalf {
     },
 }
 
-type EventInput<'a> = (Partition, String, &'a Id, Partition, String, &'a Id, bool);
-type EventReply = (u8, i64, i64, i64, Stamp, u8);
-
 #[derive(Serialize)]
 struct Input<'a> {
     #[serde(flatten)]
     cache: CacheInput,
     limits: Limits,
     wake_channel: String,
-    requests: Vec<(bool, Vec<LoadInput<'a>>, Vec<EventInput<'a>>)>,
+    loads: LoadsInput<'a>,
+    events: Vec<Cell<'a>>,
 }
 
 impl Redis {
@@ -83,35 +80,40 @@ impl Redis {
         cache: CacheSettings,
         limits: Limits,
     ) -> StoreResult<(Ticket, Vec<Vec<Outcome>>)> {
-        let inputs = requests.iter().map(|request| {
-            let loads = request.loads.iter().map(|load| load.input(&self.keys)).collect();
-            (
-                request.is_urgent,
-                loads,
-                request.changes.iter().map(|change| self.event_input(change)).collect(),
-            )
-        });
-        let wake_channel = self.keys.wake_channel();
-        let input = Input { cache: cache.into(), limits, wake_channel, requests: inputs.collect() };
+        let mut events = Vec::new();
+        for (number, request) in (0..).zip(requests) {
+            for Change { pair, linked } in &request.changes {
+                for (role, id) in [(Role::Actor, &pair.actor), (Role::Target, &pair.target)] {
+                    events.extend(self.keys.node_of(&pair.relation, role, id).cells());
+                    events.push(Cell::Text(id.as_str()));
+                }
+                events.extend([Cell::Flag(*linked), Cell::Number(number), Cell::Flag(request.is_urgent)]);
+            }
+        }
+        let loads = LoadsInput::new(requests.iter().flat_map(|request| &request.loads), &self.keys);
+        let input = Input {
+            cache: cache.into(),
+            limits,
+            wake_channel: self.keys.channel(Signal::Urgent),
+            loads,
+            events,
+        };
         let mut command = self.command(scope, &WRITE, &input);
         // Redis's MessagePack library cannot read binary values, so entries are arguments of their own.
         for change in requests.iter().flat_map(|request| &request.changes) {
             command.arg(entry::encode(change));
         }
-        let (ticket, replies): (Ticket, Vec<Vec<EventReply>>) =
+        let (ticket, replies): (Ticket, Vec<i64>) =
             unpack(&self.run::<Vec<u8>>(scope, &WRITE, &command).await?)?;
-        Ok((ticket, replies.into_iter().map(|events| events.into_iter().map(outcome).collect()).collect()))
-    }
-
-    fn event_input<'a>(&self, Change { pair, linked }: &'a Change) -> EventInput<'a> {
-        let NodeName(actor_partition, actor) = self.keys.node_of(&pair.relation, Role::Actor, &pair.actor);
-        let NodeName(target_partition, target) =
-            self.keys.node_of(&pair.relation, Role::Target, &pair.target);
-        (actor_partition, actor, &pair.actor, target_partition, target, &pair.target, *linked)
+        let mut outcomes = replies.as_chunks().0.iter().map(outcome);
+        Ok((
+            ticket,
+            requests.iter().map(|request| outcomes.by_ref().take(request.changes.len()).collect()).collect(),
+        ))
     }
 }
 
-fn outcome((code, value, actor_count, target_count, durable_at, half): EventReply) -> Outcome {
+fn outcome(&[code, value, actor_count, target_count, durable_at, half]: &[i64; 6]) -> Outcome {
     match code {
         0 | 1 => Outcome::Written(Written {
             changed: code == 1,
@@ -121,7 +123,7 @@ fn outcome((code, value, actor_count, target_count, durable_at, half): EventRepl
                 0 => TargetHalf::Done { count: target_count },
                 _ => TargetHalf::NeedsMirror { follows_committed: half == 2 },
             },
-            durable_at,
+            durable_at: Stamp(durable_at),
         }),
         2 => {
             Outcome::Miss { pair: value & 1 != 0, actor_count: value & 2 != 0, target_count: value & 4 != 0 }

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use likestream_common::mysql::{PartitionRow, Session};
 
-use likestream_common::{Change, Partition, Retry, StoreResult};
+use likestream_common::{Change, Partition, StoreResult};
+use tokio::sync::watch;
 
 use super::gather::Call;
 use super::servers::Servers;
@@ -16,6 +17,8 @@ use super::write::Applied;
 use super::{Failure, Graph};
 
 pub const COMMIT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Consumers signal their commits, so this only bounds the cost of a signal that was missed.
+const LOOK_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy)]
 pub struct Checkpoints;
@@ -45,6 +48,7 @@ impl Graph {
         &self,
         changes: &[Change],
         results: &[Applied],
+        mut commits: watch::Receiver<()>,
     ) -> Result<(), Failure> {
         let partitions = self.servers.store.redis.partitions();
         let mut waiting: Vec<_> = changes
@@ -54,10 +58,12 @@ impl Graph {
                 (partitions.of(&change.pair.actor), applied.generation, applied.written.durable_at)
             })
             .collect();
-        let mut retry = Retry::new(Duration::from_millis(2), Duration::from_millis(50));
+        if results.iter().all(|applied| !applied.written.changed) {
+            commits.mark_changed();
+        }
         let polls = async {
             while !waiting.is_empty() {
-                retry.wait().await;
+                let _ = tokio::time::timeout(LOOK_INTERVAL, commits.changed()).await;
                 let ((), rows) =
                     self.in_time(self.checkpoints.submit(())).await.map_err(|_| Failure::NotCommittedYet)?;
                 let row = |partition: Partition| rows.get(partition.index());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 use likestream_common::mysql::{Among, Session};
-use likestream_common::redis::{CachedPage, PageLoad};
+use likestream_common::redis::{CachedPage, PageLoad, Peek, Peeked};
 use likestream_common::{Link, Node, Page, StoreResult};
 
 use super::gather::Call;
@@ -38,9 +38,11 @@ impl Call for Lists {
 
     async fn run(&self, servers: &Servers, ranges: &[RowRange]) -> StoreResult<Vec<Arc<[Link]>>> {
         const CONNECTIONS: usize = 4;
+        // Each connection is first asked whether it is to the primary.
+        const LEAST_SHARE: usize = 8;
         let distinct: Vec<&RowRange> = ranges.iter().collect::<HashSet<_>>().into_iter().collect();
         let mut shares = Vec::new();
-        for share in distinct.chunks(distinct.len().div_ceil(CONNECTIONS)) {
+        for share in distinct.chunks(distinct.len().div_ceil(CONNECTIONS).max(LEAST_SHARE)) {
             shares.push(fetch(servers, share));
         }
         let rows: HashMap<&RowRange, Arc<[Link]>> =
@@ -92,7 +94,17 @@ impl Graph {
     }
 
     async fn partial_page(&self, node: &Node, after: Option<&Link>, limit: usize) -> Result<Page, Failure> {
-        let mut cached = self.cached_page(node, after, limit, None).await?;
+        let peeked = match after {
+            None => {
+                let peeks = &self.peeks[self.servers.store.redis.scope_of(&node.id).index()];
+                peeks.submit(Peek::FirstPage { node: node.clone(), limit }).await?.1
+            }
+            Some(_) => None,
+        };
+        let mut cached = match peeked {
+            Some((_, Peeked::FirstPage(cached))) => cached,
+            _ => self.cached_page(node, after, limit, None).await?,
+        };
         self.count_cache_use(cached.is_complete || cached.listed >= limit);
         loop {
             if cached.is_complete {
@@ -126,6 +138,6 @@ impl Graph {
         load: Option<PageLoad<'_>>,
     ) -> StoreResult<CachedPage> {
         let Servers { store, cache, .. } = &*self.servers;
-        self.servers.twice_if_stale(|| store.redis.page(node, after, limit, load, *cache)).await
+        Box::pin(self.servers.twice_if_stale(|| store.redis.page(node, after, limit, load, *cache))).await
     }
 }

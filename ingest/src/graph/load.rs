@@ -1,7 +1,8 @@
 //! Answers many requests' misses with a fixed number of queries.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
 
 use likestream_common::mysql::Session;
 use likestream_common::redis::{Load, LoadedSet, Question, Ticket};

@@ -6,19 +6,22 @@ mod gather;
 mod list;
 mod load;
 mod mirror;
+mod peek;
+mod preload;
 mod read;
+mod recent;
 mod servers;
 mod write;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use likestream_common::redis::ServerInfo;
+use likestream_common::redis::{ServerInfo, Signal};
 use likestream_common::settings::CacheSettings;
 use likestream_common::status::Status;
 use likestream_common::{Retry, Store, StoreError};
 use metrics::{Counter, counter};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 
 pub use self::durable::COMMIT_TIMEOUT;
 use self::gather::Gatherer;
@@ -51,9 +54,12 @@ pub struct Graph {
     writes: Vec<Gatherer<write::Writes>>,
     mirrors: Vec<Gatherer<mirror::Mirrors>>,
     reads: Vec<Gatherer<read::Reads>>,
+    peeks: Vec<Gatherer<peek::Peeks>>,
     loads: Gatherer<load::Loads>,
     lists: Gatherer<list::Lists>,
     checkpoints: Gatherer<durable::Checkpoints>,
+    commits: watch::Sender<()>,
+    right_guesses: preload::RightGuesses,
     among_places: Semaphore,
     hits: Counter,
     misses: Counter,
@@ -69,6 +75,9 @@ impl Graph {
             writes: scopes().map(|scope| Gatherer::start(write::Writes(scope), &servers)).collect(),
             mirrors: scopes().map(|scope| Gatherer::start(mirror::Mirrors(scope), &servers)).collect(),
             reads: scopes().map(|scope| Gatherer::start(read::Reads(scope), &servers)).collect(),
+            peeks: scopes().map(|scope| Gatherer::start(peek::Peeks(scope), &servers)).collect(),
+            commits: watch::Sender::new(()),
+            right_guesses: Default::default(),
             loads: Gatherer::start(load::Loads, &servers),
             lists: Gatherer::start(list::Lists, &servers),
             checkpoints: Gatherer::start(durable::Checkpoints, &servers),
@@ -83,7 +92,10 @@ impl Graph {
 
     /// Never returns.
     pub async fn watch_servers(&self) {
-        self.servers.watch().await;
+        tokio::join!(
+            self.servers.watch(),
+            self.servers.store.redis.listen_for(Signal::Committed, &self.commits)
+        );
     }
 
     pub async fn leave(&self) {

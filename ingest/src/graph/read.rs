@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
-use likestream_common::redis::{Answer, Load, Question, Scope, Ticket};
+use likestream_common::redis::{Answer, Load, Peek, Peeked, Question, Scope, Ticket};
 use likestream_common::{Id, Node, StoreResult};
 
 use super::gather::Call;
@@ -37,10 +37,15 @@ impl Graph {
         if redis.scopes().len() == 1 {
             return self.read_in(Scope::FIRST, question).await;
         }
+        Box::pin(self.read_on_cluster(question)).await
+    }
+
+    async fn read_on_cluster(&self, question: Question) -> Result<Answer, Failure> {
+        let redis = &self.servers.store.redis;
         let mut answer = Answer {
             counts: vec![0; question.counts.len()],
             links: vec![Vec::new(); question.pairs.len()],
-            unknown: Question::default(),
+            ..Answer::default()
         };
         let mut counts = redis.by_scope(question.counts.into_iter().enumerate(), |(_, node)| &node.id);
         let mut pairs = redis.by_scope(question.pairs.into_iter().enumerate(), |(_, (node, _))| &node.id);
@@ -64,12 +69,37 @@ impl Graph {
 
     async fn read_in(&self, scope: Scope, question: Question) -> Result<Answer, Failure> {
         let question = Arc::new(question);
-        self.when_open(|| self.read_and_load(scope, &question)).await
+        self.when_open(|| self.peek_and_load(scope, &question)).await
     }
 
-    async fn read_and_load(&self, scope: Scope, question: &Arc<Question>) -> Result<Answer, Failure> {
-        // Every load is sent again, so that the rounds end even if Redis evicts as fast as we install.
-        let mut loads = Vec::new();
+    async fn peek_and_load(&self, scope: Scope, question: &Arc<Question>) -> Result<Answer, Failure> {
+        let (_, peeked) = self.peeks[scope.index()].submit(Peek::Values(question.clone())).await?;
+        let Some((ticket, Peeked::Values(mut answer))) = peeked else {
+            return self.read_and_load(scope, question, Vec::new()).await;
+        };
+        let unknown = std::mem::take(&mut answer.unknown);
+        self.count_cache_use(unknown.size() == 0);
+        if unknown.size() == 0 {
+            return Ok(answer);
+        }
+        // Sets are asked about in full again, so that one that is trimmed keeps all that was asked.
+        let asks_sets = !unknown.pairs.is_empty();
+        let pairs = if asks_sets { question.pairs.clone() } else { Vec::new() };
+        let rest = Arc::new(Question { counts: unknown.counts.clone(), pairs });
+        let rest = self.read_and_load(scope, &rest, vec![self.load(ticket, unknown).await?]).await?;
+        for (place, count) in std::mem::take(&mut answer.unknown_counts).into_iter().zip(rest.counts) {
+            answer.counts[place] = count;
+        }
+        Ok(if asks_sets { Answer { links: rest.links, ..answer } } else { answer })
+    }
+
+    /// Every load is sent again, so that the rounds end even if Redis evicts as fast as we install.
+    async fn read_and_load(
+        &self,
+        scope: Scope,
+        question: &Arc<Question>,
+        mut loads: Vec<Load>,
+    ) -> Result<Answer, Failure> {
         loop {
             let ((_, sent), (ticket, answer)) =
                 self.reads[scope.index()].submit((question.clone(), loads)).await?;

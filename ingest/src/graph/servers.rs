@@ -1,13 +1,15 @@
 //! Redis and MySQL as one ingest process sees them.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use likestream_common::mysql::Session;
-use likestream_common::redis::{Limits, Scope, ServerInfo};
+use likestream_common::redis::{Limits, Scope, ServerInfo, Ticket};
 use likestream_common::settings::CacheSettings;
 use likestream_common::{Outage, Retry, Store, StoreError, StoreResult, telemetry};
 
+use super::recent::Recent;
 use crate::IngestSettings;
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
@@ -20,6 +22,9 @@ pub struct Servers {
     pub store: Store,
     pub cache: CacheSettings,
     pub timeout: Duration,
+    pub recent: Recent,
+    /// For each scope.
+    last_tickets: Vec<Mutex<Option<Ticket>>>,
     max_backlog: u64,
     max_pinned: u64,
     /// For each scope.
@@ -34,6 +39,8 @@ impl Servers {
         Self {
             max_held_bytes: store.redis.scopes().map(|scope| max_held_bytes(server, scope).into()).collect(),
             name: format!("{:016x}", rand::random::<u64>()),
+            recent: Recent::new(cache.cache_ttl),
+            last_tickets: store.redis.scopes().map(|_| Mutex::default()).collect(),
             store,
             cache,
             timeout: settings.store_timeout,
@@ -42,6 +49,15 @@ impl Servers {
 
             mysql_outage: Outage::new("mysql"),
         }
+    }
+
+    /// Older than any query that begins now, so rows may travel with it.
+    pub fn last_ticket(&self, scope: Scope) -> Option<Ticket> {
+        *self.last_tickets[scope.index()].lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn note_ticket(&self, scope: Scope, ticket: Ticket) {
+        *self.last_tickets[scope.index()].lock().unwrap_or_else(PoisonError::into_inner) = Some(ticket);
     }
 
     /// A script sees only its own scope, so each gets an equal share of the limits.

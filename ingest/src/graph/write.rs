@@ -5,6 +5,7 @@ use likestream_common::redis::{Load, Outcome, Question, Scope, TargetHalf, Ticke
 use likestream_common::{Change, Generation, Role, Stamp, StoreError, StoreResult};
 
 use super::gather::Call;
+use super::preload::Guess;
 use super::servers::Servers;
 use super::{Failure, Graph};
 
@@ -25,6 +26,7 @@ impl Call for Writes {
     async fn run(&self, servers: &Servers, requests: &[WriteRequest]) -> StoreResult<Vec<Self::Reply>> {
         let (ticket, outcomes) =
             servers.store.redis.write(self.0, requests, servers.cache, servers.limits(self.0)).await?;
+        servers.note_ticket(self.0, ticket);
         Ok(outcomes.into_iter().map(|outcomes| (ticket, outcomes)).collect())
     }
 }
@@ -57,11 +59,13 @@ impl Graph {
             .iter()
             .map(|change| Progress { change, applied: OnceLock::new(), target_count: OnceLock::new() })
             .collect();
+        // From before the write, so that no commit is missed.
+        let commits = committed.then(|| self.commits.subscribe());
         self.when_open(|| self.apply_and_mirror(&progress, committed)).await?;
         let applied: Vec<Applied> =
             progress.iter().filter_map(|progress| progress.applied.get().copied()).collect();
-        if committed {
-            self.wait_until_durable(changes, &applied).await?;
+        if let Some(commits) = commits {
+            Box::pin(self.wait_until_durable(changes, &applied, commits)).await?;
         }
         let target_counts = progress.into_iter().filter_map(|progress| progress.target_count.into_inner());
         let result = |(Applied { written, .. }, target_count)| WriteResult {
@@ -74,6 +78,14 @@ impl Graph {
     }
 
     async fn apply_and_mirror(&self, progress: &[Progress<'_>], is_urgent: bool) -> Result<(), Failure> {
+        if self.writes.len() == 1 {
+            return self.apply(Scope::FIRST, progress.iter().collect(), is_urgent).await;
+        }
+        // Boxed, because every request's future is as large as its largest step.
+        Box::pin(self.apply_on_cluster(progress, is_urgent)).await
+    }
+
+    async fn apply_on_cluster(&self, progress: &[Progress<'_>], is_urgent: bool) -> Result<(), Failure> {
         let mut calls = Vec::new();
         for (scope, progress) in
             self.servers.store.redis.by_scope(progress, |progress| &progress.change.pair.actor)
@@ -94,7 +106,13 @@ impl Graph {
         mut open: Vec<&Progress<'_>>,
         is_urgent: bool,
     ) -> Result<(), Failure> {
-        let mut loads = Vec::new();
+        let (mut loads, mut is_guess_open) = match self.preload(scope, &open).await {
+            Guess::Loaded(load) => {
+                self.count_cache_use(false);
+                (vec![load], false)
+            }
+            guess => (Vec::new(), matches!(guess, Guess::Missing)),
+        };
         loop {
             open.retain(|progress| progress.applied.get().is_none());
             if open.is_empty() {
@@ -125,6 +143,9 @@ impl Graph {
             loads = request.loads;
             if loads.is_empty() {
                 self.count_cache_use(unknown.size() == 0);
+            }
+            if std::mem::take(&mut is_guess_open) {
+                self.right_guesses.note(unknown.size() > 0);
             }
             if unknown.size() > 0 {
                 loads.push(self.load(ticket, unknown).await?);

@@ -133,6 +133,7 @@ fn spawn(site: &Site, servers: &ServerSettings, arguments: &[&str]) -> anyhow::R
     let mut command = Command::new(std::env::current_exe()?);
     command.args(arguments).env_clear().env("LIKESTREAM_PREFIX", &servers.prefix);
     command.env("LIKESTREAM_REDIS_URL", servers.redis_url.expose());
+
     command.envs(servers.mysql_url.iter().map(|url| ("LIKESTREAM_MYSQL_URL", Secret::expose(url))));
     let log = site.folder.path().join(format!("{}.log", arguments[0]));
     std::fs::write(&log, "")?;

@@ -12,6 +12,8 @@ pub const CONNECTIONS: u64 = 64;
 const SKEW: f64 = 0.8;
 const BATCH_EVENTS: usize = 100;
 const FEED_TARGETS: usize = 50;
+/// A connection repeats its lookups after this many, because drawing one costs a third of answering it.
+const FEED_PAGES_EACH: usize = 500;
 const CHURNING_PAIRS_EACH: u64 = 16;
 /// Ids start here, so that they are as long as real ones and sort like their numbers.
 pub const FIRST_ID: u64 = 100_000_000;
@@ -67,7 +69,7 @@ pub struct Event {
     pub linked: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Request {
     pub method: &'static str,
     pub path: String,
@@ -113,11 +115,12 @@ pub struct Generator {
     random: StdRng,
     actors: Skewed,
     targets: Skewed,
+    feed_pages: Vec<Request>,
 }
 
 impl Generator {
     pub fn new(workload: Workload, population: Population, connection: u64, run: u64) -> Self {
-        Self {
+        let mut generator = Self {
             workload,
             population,
             connection,
@@ -125,7 +128,12 @@ impl Generator {
             random: StdRng::seed_from_u64(run * CONNECTIONS + connection),
             actors: Skewed::new(population.actors),
             targets: Skewed::new(population.targets),
+            feed_pages: Vec::new(),
+        };
+        if workload == Workload::Feed {
+            generator.feed_pages = (0..FEED_PAGES_EACH).map(|_| generator.feed_page()).collect();
         }
+        generator
     }
 
     pub fn next(&mut self) -> Request {
@@ -147,12 +155,14 @@ impl Generator {
                 Request::write(Event { actor, target: FIRST_ID + pair, linked: round.is_multiple_of(2) })
             }
             Workload::Batch => Request::batch((0..BATCH_EVENTS).map(|_| self.like()).collect()),
-            Workload::Feed => {
-                let actor = FIRST_ID + self.random.random_range(0..self.population.actors);
-                Request::lookup(actor, (0..FEED_TARGETS).map(|_| self.targets.pick(&mut self.random)))
-            }
+            Workload::Feed => self.feed_pages[self.sent as usize % FEED_PAGES_EACH].clone(),
             Workload::Mixed => self.mixed(),
         }
+    }
+
+    fn feed_page(&mut self) -> Request {
+        let actor = FIRST_ID + self.random.random_range(0..self.population.actors);
+        Request::lookup(actor, (0..FEED_TARGETS).map(|_| self.targets.pick(&mut self.random)))
     }
 
     fn mixed(&mut self) -> Request {

@@ -1,17 +1,24 @@
 -- Acknowledges and trims entries that are in MySQL, and publishes the checkpoint.
---   input  {partition, generation, checkpoint, ids, keep_from (the least id that stays)}
+--   input  {channel, batches = {{partition, generation, checkpoint, ids, keep_from (the least id that stays)}}}
 
-local partition = open_partition(input.partition)
-if partition.generation ~= input.generation then refuse_as_closed() end
+local time, is_awaited = text(now()), false
+for _, batch in ipairs(input.batches) do
+  local partition = open_partition(batch.partition)
+  if partition.generation ~= batch.generation then refuse_as_closed() end
 
-local lost, before = count_lost(partition), redis.call('XLEN', partition.events)
-in_chunks(input.ids, function(...) redis.call('XACK', partition.events, GROUP, ...) end)
-local left = before - redis.call('XTRIM', partition.events, 'MINID', input.keep_from)
-redis.call('HSET', partition.meta,
-  'checkpoint', text(math.max(partition.checkpoint, input.checkpoint)),
-  'clock', text(math.max(partition.clock, input.checkpoint)),
-  'backlog', text(left + lost),
-  'backlog_bytes', text(partition.backlog_bytes * left / math.max(before, 1)),
-  'committed_at', text(now()))
-redis.call('HDEL', partition.meta, 'error')
+  local before = redis.call('XLEN', partition.events)
+  local lost = math.max(0, partition.backlog - before)
+  in_chunks(batch.ids, function(...) redis.call('XACK', partition.events, GROUP, ...) end)
+  local left = before - redis.call('XTRIM', partition.events, 'MINID', batch.keep_from)
+  redis.call('HSET', partition.meta,
+    'checkpoint', text(math.max(partition.checkpoint, batch.checkpoint)),
+    'clock', text(math.max(partition.clock, batch.checkpoint)),
+    'backlog', text(left + lost),
+    'backlog_bytes', text(partition.backlog_bytes * left / math.max(before, 1)),
+    'committed_at', time)
+  redis.call('HDEL', partition.meta, 'error')
+  is_awaited = is_awaited or partition.urgent > partition.checkpoint
+end
+-- Only a hint: those who wait also look by themselves.
+if is_awaited then redis.pcall('PUBLISH', input.channel, '') end
 return cmsgpack.pack(true)

@@ -1,15 +1,8 @@
--- Gives a consumer the oldest run of a partition's entries. It must hold the partition's lock in MySQL.
---   input  {partition, generation, checkpoint (both MySQL's), consumer, count}
---   reply  {id, payload, id, payload, …}
+-- Gives a consumer the oldest run of some partitions' entries. It must hold their locks in MySQL.
+--   input  {consumer, count, rows = {{partition, generation, checkpoint (both MySQL's)}}}
+--   reply  for each partition, {id, payload, id, payload, …}
 
-local partition = open_partition(input.partition)
-local events = partition.events
-local mysql_went_back = input.checkpoint < partition.checkpoint
-if partition.generation ~= input.generation or mysql_went_back or count_lost(partition) > 0 then
-  refuse_as_closed()
-end
-
-local function last_pending_id()
+local function last_pending_id(events)
   local cursor = '0-0'
   repeat
     local claimed = redis.pcall('XAUTOCLAIM', events, GROUP, input.consumer, 0, cursor, 'COUNT', input.count, 'JUSTID')
@@ -19,21 +12,31 @@ local function last_pending_id()
   until cursor == '0-0'
 end
 
-local function read_new()
+local function read_new(events)
   local reply = redis.pcall('XREADGROUP', 'GROUP', GROUP, input.consumer, 'COUNT', input.count, 'STREAMS', events, '>')
   return reply and not reply.err and reply[1][2] or {}
 end
 
-local last_pending = last_pending_id()
-if last_pending then
-  return flatten(redis.call('XRANGE', events, '-', last_pending, 'COUNT', input.count))
+local function claim(partition)
+  local events = partition.events
+  local last_pending = last_pending_id(events)
+  if last_pending then return redis.call('XRANGE', events, '-', last_pending, 'COUNT', input.count) end
+
+  local entries, oldest = read_new(events), oldest_id(partition)
+  if oldest and (#entries == 0 or entries[1][1] ~= oldest) then
+    -- The group was destroyed, moved or acknowledged by hand. All that the stream holds is still due.
+    redis.call('XGROUP', 'DESTROY', events, GROUP)
+    redis.call('XGROUP', 'CREATE', events, GROUP, '0')
+    entries = read_new(events)
+  end
+  return entries
 end
 
-local entries, oldest = read_new(), oldest_id(partition)
-if oldest and (#entries == 0 or entries[1][1] ~= oldest) then
-  -- The group was destroyed, moved or acknowledged by hand. All that the stream holds is still due.
-  redis.call('XGROUP', 'DESTROY', events, GROUP)
-  redis.call('XGROUP', 'CREATE', events, GROUP, '0')
-  entries = read_new()
+local claims = {}
+for index, row in ipairs(input.rows) do
+  local partition = open_partition(row[1])
+  local mysql_went_back = row[3] < partition.checkpoint
+  if partition.generation ~= row[2] or mysql_went_back or count_lost(partition) > 0 then refuse_as_closed() end
+  claims[index] = flatten(claim(partition))
 end
-return flatten(entries)
+return claims

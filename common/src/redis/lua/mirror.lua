@@ -1,5 +1,5 @@
 -- Applies the target's half of writes whose actor's half is in another partition of a cluster.
---   input   {cap, ttl_ms, requests = {{wants_counts, loads, mirrors}}}
+--   input   {cap, ttl_ms, loads, requests = {{wants_counts, mirrors}}}
 --   mirror  {partition, target node, actor, score, generation, follows_committed}
 --   reply   {ticket, for each request and mirror {what is unknown, count}}
 
@@ -20,19 +20,19 @@ local function apply(mirror, wants_count)
 end
 
 for _, request in ipairs(input.requests) do
-  for _, mirror in ipairs(request[3]) do
+  for _, mirror in ipairs(request[2]) do
     local target = want_count(node_for(mirror[1], mirror[2]))
     -- This server has missed a recovery: it is a deposed primary.
     if mirror[5] > target.partition.generation then refuse_as_closed() end
   end
 end
 read_counts()
-for _, request in ipairs(input.requests) do take_loads(request[2]) end
+take_loads()
 
 local replies = {}
 for position, request in ipairs(input.requests) do
   replies[position] = {}
-  for index, mirror in ipairs(request[3]) do replies[position][index] = apply(mirror, request[1]) end
+  for index, mirror in ipairs(request[2]) do replies[position][index] = apply(mirror, request[1]) end
 end
 
 save_nodes()

@@ -47,7 +47,7 @@ if floor_stamp and floor_stamp > 0 then
 end
 
 local load = input.load
-if load and is_current(load, partition) then
+if load and is_current(load.generation, load.watermark, partition) then
   local peers = {}
   for index, row in ipairs(load.rows) do peers[index] = row[2] end
   reply.held = {}

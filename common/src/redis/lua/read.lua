@@ -1,5 +1,5 @@
 -- Answers counts and pairs for several requests.
---   input  {cap, ttl_ms, requests = {{loads, counts = {{partition, node}}, sets = {{partition, node, peers}}}}}
+--   input  {cap, ttl_ms, loads, requests = {{counts = {{partition, node}}, sets = {{partition, node, peers}}}}}
 --   reply  {ticket, for each request {counts, positions of unknown counts, for each set its scores}}
 -- An unknown score is 0.
 
@@ -16,20 +16,20 @@ local function scores_of(node, peers)
 end
 
 for _, request in ipairs(input.requests) do
-  for _, wanted in ipairs(request[2]) do want_count(node_for(wanted[1], wanted[2])) end
+  for _, wanted in ipairs(request[1]) do want_count(node_for(wanted[1], wanted[2])) end
 end
 read_counts()
-for _, request in ipairs(input.requests) do take_loads(request[1]) end
+take_loads()
 
 local replies = {}
 for position, request in ipairs(input.requests) do
   local counts, unknown, scores = {}, {}, {}
-  for index, wanted in ipairs(request[2]) do
+  for index, wanted in ipairs(request[1]) do
     local count = nodes_by_name[wanted[2]].count
     counts[index] = count or 0
     if not count then unknown[#unknown + 1] = index - 1 end
   end
-  for index, wanted in ipairs(request[3]) do
+  for index, wanted in ipairs(request[2]) do
     scores[index] = scores_of(node_for(wanted[1], wanted[2]), wanted[3])
   end
   replies[position] = { counts, unknown, scores }

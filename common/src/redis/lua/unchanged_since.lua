@@ -5,6 +5,6 @@ local replies = {}
 for index, wanted in ipairs(input.nodes) do
   local partition = open_partition(wanted[1])
   local pinned_at = tonumber(redis.call('ZSCORE', partition.pinned, partition.generation_text .. ':' .. wanted[2]))
-  replies[index] = is_current(input, partition) and (pinned_at or 0) < input.watermark
+  replies[index] = is_current(input.generation, input.watermark, partition) and (pinned_at or 0) < input.watermark
 end
 return cmsgpack.pack(replies)

@@ -1,9 +1,10 @@
 -- Applies the events of several requests.
---   input    {cap, ttl_ms, wake_channel, limits = {backlog, pinned, bytes}, requests = {{is_urgent, loads, events}}}
---   event    {actor partition, actor node, actor, target partition, target node, target, linked}
+--   input    {cap, ttl_ms, wake_channel, limits = {backlog, pinned, bytes}, loads, events}
+--   events   a flat list. For each: actor partition, actor node, actor, target partition, target node,
+--            target, linked, the number of its request, is_urgent
 --   ARGV[3…] each event's stream entry
---   reply    {ticket, for each request and event {outcome, score or what is unknown, actor count,
---            target count, the stamp that makes the state durable, the target's half}}
+--   reply    {ticket, a flat list. For each event: outcome, score or what is unknown, actor count,
+--            target count, the stamp that makes the state durable, the target's half}
 
 local UNCHANGED, CHANGED, MISS, FULL, FAILED = 0, 1, 2, 3, 4
 local UNKNOWN_PAIR, UNKNOWN_ACTOR_COUNT, UNKNOWN_TARGET_COUNT = 1, 2, 4
@@ -51,54 +52,56 @@ local function append(actor, target_id, linked, entry)
   return score
 end
 
-local function apply(event, entry, must_wait)
-  local actor, target, linked = nodes_by_name[event[2]], nodes_by_name[event[5]], event[7]
-  local score = score_of(actor, event[6])
+local events, STRIDE = input.events, 9
+
+local function apply(at, entry, must_wait)
+  local actor, target = nodes_by_name[events[at + 1]], nodes_by_name[events[at + 4]]
+  local target_id, linked = events[at + 5], events[at + 6]
+  local partition, score = actor.partition, score_of(actor, target_id)
   local is_already_so = score and (score > 0) == linked
   if not is_already_so and fullness() >= 1 then
-    actor.partition.has_refused = true
-    return { FULL, 0, 0, 0, 0, 0 }
+    partition.has_refused = true
+    return FULL, 0, 0, 0, 0, 0
   end
   local unknown = (score and 0 or UNKNOWN_PAIR) + (actor.count and 0 or UNKNOWN_ACTOR_COUNT)
     + (target and not target.count and UNKNOWN_TARGET_COUNT or 0)
-  if unknown > 0 or must_wait then return { MISS, unknown, 0, 0, 0, 0 } end
+  if unknown > 0 or must_wait then return MISS, unknown, 0, 0, 0, 0 end
 
   local target_half = target and TARGET_DONE or NEEDS_MIRROR
   if not is_already_so then
-    if not target and math.abs(score) < actor.partition.watermark then target_half = NEEDS_MIRROR_AFTER_COMMITTED end
-    score = append(actor, event[6], linked, entry)
-    if not score then return { FAILED, 0, 0, 0, 0, 0 } end
+    if not target and math.abs(score) < partition.watermark then target_half = NEEDS_MIRROR_AFTER_COMMITTED end
+    score = append(actor, target_id, linked, entry)
+    if not score then return FAILED, 0, 0, 0, 0, 0 end
     -- The target's half, unless it is in another slot of a cluster.
-    if target then record(target, event[3], score, -score) end
+    if target then record(target, events[at + 2], score, -score) end
   end
   -- A repeat is durable once the pair's last change is. A loaded row's time need not be an entry's.
-  local durable_at = math.max(actor.partition.checkpoint, math.min(math.abs(score), actor.partition.last))
-  return { is_already_so and UNCHANGED or CHANGED, score, actor.count, target and target.count or 0, durable_at, target_half }
+  local durable_at = math.max(partition.checkpoint, math.min(math.abs(score), partition.last))
+  if events[at + 8] then hurry(partition, durable_at) end
+  return is_already_so and UNCHANGED or CHANGED, score, actor.count, target and target.count or 0, durable_at, target_half
 end
 
-for _, request in ipairs(input.requests) do
-  for _, event in ipairs(request[3]) do
-    want_count(node_for(event[1], event[2]))
-    if is_in_reach(event[4]) then want_count(node_for(event[4], event[5])) end
-  end
+for at = 1, #events, STRIDE do
+  want_count(node_for(events[at], events[at + 1]))
+  if is_in_reach(events[at + 3]) then want_count(node_for(events[at + 3], events[at + 4])) end
 end
 read_counts()
-for _, request in ipairs(input.requests) do take_loads(request[2]) end
+take_loads()
 
-local replies, argument = {}, 2
-for position, request in ipairs(input.requests) do
-  local results, waiting_actors = {}, {}
-  for index, event in ipairs(request[3]) do
-    argument = argument + 1
-    local result = apply(event, ARGV[argument], waiting_actors[event[3]])
-    if result[1] > CHANGED then
-      waiting_actors[event[3]] = true
-    elseif request[1] then
-      hurry(opened[event[1]], result[5])
-    end
-    results[index] = result
-  end
-  replies[position] = results
+-- `waiting_in` holds, for an actor with an event that was not applied, the request of that event.
+local replies, size, argument, waiting_in = {}, 0, 2, {}
+for at = 1, #events, STRIDE do
+  local actor_id, request = events[at + 2], events[at + 7]
+  argument = argument + 1
+  local outcome, value, actor_count, target_count, durable_at, half = apply(at, ARGV[argument], waiting_in[actor_id] == request)
+  if outcome > CHANGED then waiting_in[actor_id] = request end
+  replies[size + 1] = outcome
+  replies[size + 2] = value
+  replies[size + 3] = actor_count
+  replies[size + 4] = target_count
+  replies[size + 5] = durable_at
+  replies[size + 6] = half
+  size = size + 6
 end
 
 save_nodes()

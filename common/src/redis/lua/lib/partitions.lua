@@ -18,9 +18,10 @@ local function now()
 end
 
 -- unpack fails at 8,000 values. The chunk is even, so that scores stay with their members.
+local CHUNK = 2000
 local function in_chunks(values, call)
-  for first = 1, #values, 2000 do
-    call(unpack(values, first, math.min(first + 1999, #values)))
+  for first = 1, #values, CHUNK do
+    call(unpack(values, first, math.min(first + CHUNK - 1, #values)))
   end
 end
 
@@ -77,8 +78,8 @@ local function open_partition(number)
   return partition
 end
 
--- Whether rows read after `loaded` was seen may be used. If so, any change that the read missed is
+-- Whether rows read after this ticket was seen may be used. If so, any change that the read missed is
 -- at or above the horizon: it is still pinned in the cache, where it wins.
-local function is_current(loaded, partition)
-  return loaded.generation == partition.generation and partition.horizon <= loaded.watermark
+local function is_current(generation, watermark, partition)
+  return generation == partition.generation and partition.horizon <= watermark
 end

@@ -2,45 +2,43 @@
 
 -- Rough costs in Redis, on the high side, for the estimate of memory that cannot be evicted.
 local NODE_BYTES, MEMBER_BYTES = 250, 90
+local TRIM_STEP = math.ceil(input.cap / 8)
 
 -- A pair's score, with the changes of this call; nil if nothing decides it.
 local function score_of(node, peer)
-  local score = node.answered and node.answered[peer]
-  if not score then
-    local stored = redis.call('ZMSCORE', set_of(node), peer, COMPLETE)
-    score = decide(node, peer, stored[1], stored[2])
-    if score then
-      node.answered = node.answered or {}
-      node.answered[peer] = score
-    end
-  end
-  return score
+  local score = node.changed and node.changed[peer]
+  if score then return score end
+  local stored = redis.call('ZMSCORE', set_of(node), peer, COMPLETE)
+  return decide(node, peer, stored[1], stored[2])
 end
 
 -- One node's half of a change. The counter moves only if the state flips.
 local function record(node, peer, score, score_before)
-  node.changed = node.changed or {}
-  node.changed[peer] = score
-  if node.answered then node.answered[peer] = score end
+  if node.changed then node.changed[peer] = score else node.changed = { [peer] = score } end
   if (score > 0) ~= (score_before > 0) then node.count = node.count + (score > 0 and 1 or -1) end
-  node.stamp = math.max(node.stamp, math.abs(score))
+  if score < 0 then score = -score end
+  if score > node.stamp then node.stamp = score end
 end
 
 -- Gives by how many members the unevictable part of Redis has grown.
 local function save_changed_set(node)
-  local set, members = set_of(node), members_of(node.changed)
+  local set, scores = set_of(node), node.changed
   local size = redis.call('ZCARD', set)
   local pinned_before = size > 0 and redis.call('PERSIST', set) == 0 and size or 0
-  if size == 0 and node.is_whole and next(node.loaded) == nil then
-    -- The first edge of a node, as in a viral wave: one call does it all.
-    members[#members + 1] = '0'
-    members[#members + 1] = COMPLETE
-  elseif node.loaded then
+  if size == 0 and is_whole[node] then
+    -- A cold node, as in a viral wave: one call does it all.
+    for peer, score in pairs(loaded_peers[node]) do scores[peer] = scores[peer] or score end
+    scores[COMPLETE] = 0
+  elseif loaded_peers[node] then
     install_loaded_peers(node, size)
     size = redis.call('ZCARD', set)
   end
-  in_chunks(members, function(...) size = size + redis.call('ZADD', set, ...) end)
-  if size > input.cap then
+  local members = members_of(scores)
+  for first = 1, #members, CHUNK do
+    size = size + redis.call('ZADD', set, unpack(members, first, math.min(first + CHUNK - 1, #members)))
+  end
+  -- Only each time that it has grown by a step, because little of a hot set is below the horizon.
+  if size > input.cap and math.floor(size / TRIM_STEP) > math.floor(pinned_before / TRIM_STEP) then
     trim(set, node.partition.horizon)
     size = redis.call('ZCARD', set)
   end
@@ -56,7 +54,7 @@ local function save_nodes()
       counters[#counters + 1] = node.counter
       counters[#counters + 1] = text(node.count)
       local pins = partition.pins or {}
-      pins[#pins + 1] = text(node.stamp)
+      pins[#pins + 1] = node.stamp
       pins[#pins + 1] = node.pin
       partition.pins, partition.key_bytes = pins, (partition.key_bytes or 0) + #node.counter
     else
