@@ -64,6 +64,8 @@ pub fn edge_path(relation: &str, actor: &str, target: &str) -> String {
 
 impl Api {
     pub fn new(port: u16) -> Self {
+        // reqwest wants one even for plain HTTP.
+        let _ = rustls::crypto::ring::default_provider().install_default();
         Self { client: Client::builder().no_proxy().timeout(PATIENCE).build().unwrap(), port }
     }
 
