@@ -8,6 +8,8 @@ use likestream_ops::bench::BenchOptions;
 use likestream_ops::bench::baseline::BaselineOptions;
 use likestream_ops::dev::DevOptions;
 use likestream_ops::drain::DrainOptions;
+use likestream_ops::export::ExportOptions;
+use likestream_ops::import::{CompareOptions, ImportOptions};
 use likestream_ops::migrate::MigrateOptions;
 use likestream_ops::status::StatusOptions;
 
@@ -74,11 +76,32 @@ pub enum Command {
         servers: ServerSettings,
     },
     /// Compare counts with rows and the cache with MySQL; exit 1 on a difference
-    Verify(ServerSettings),
+    Verify {
+        #[command(flatten)]
+        options: CompareOptions,
+        #[command(flatten)]
+        servers: ServerSettings,
+    },
     /// Mend what `verify` finds
     Repair(ServerSettings),
     /// List the entries that could not be committed, as JSON Lines
     DeadLetters(ServerSettings),
+    /// Bring in existing edges from a file or a table
+    Import {
+        #[command(flatten)]
+        options: Box<ImportOptions>,
+        #[command(flatten)]
+        servers: ServerSettings,
+    },
+    /// Write a relation's edges to standard output
+    Export {
+        #[command(flatten)]
+        options: ExportOptions,
+        #[command(flatten)]
+        servers: ServerSettings,
+    },
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
     /// Measure the service beside plain MySQL and Redis, on private servers
     Bench(BenchOptions),
     /// One of the services that `bench` compares with. Internal

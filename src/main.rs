@@ -7,13 +7,14 @@ mod logging;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use clap::CommandFactory;
 use likestream_ingest::Ingest;
-use likestream_ops::{bench, dead_letters, dev, drain, migrate, status, verify};
+use likestream_ops::{bench, dead_letters, dev, drain, export, import, migrate, status, verify};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use crate::cli::Command;
+use crate::cli::{Cli, Command};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -59,8 +60,20 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         }
         Command::Status { servers, options } => status::run(&servers, &options).await?,
         Command::Drain { servers, options } => drain::run(&servers, &options).await?,
-        Command::Verify(servers) => {
-            if !verify::verify(&servers).await? {
+        Command::Import { servers, options } => import::run(&servers, &options).await?,
+        Command::Export { servers, options } => export::run(&servers, &options).await?,
+        Command::Completions { shell } => {
+            // The library panics if it cannot write.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "likestream", &mut script);
+            io::stdout().write_all(&script)?;
+        }
+        Command::Verify { servers, options } => {
+            let agrees = match &options.against_table {
+                Some(table) => import::compare(&servers, table, &options).await?,
+                None => verify::verify(&servers).await?,
+            };
+            if !agrees {
                 return Ok(ExitCode::FAILURE);
             }
         }

@@ -4,10 +4,6 @@ use sqlx::{Column, Row};
 
 use crate::harness::*;
 
-fn document(name: &str) -> String {
-    std::fs::read_to_string(format!("{}/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
-}
-
 #[tokio::test]
 async fn the_openapi_document_equals_its_snapshot() {
     let stack = Stack::new(&[]).await;

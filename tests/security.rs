@@ -119,6 +119,10 @@ impl Site {
         for command in ["drain", "repair", "status", "dead-letters"] {
             run(stack.command(&[command], settings)).await.success();
         }
+        std::fs::write(stack.folder.path().join("follows"), "ann,bo\n").unwrap();
+        for command in [&["import", "follow", "follows"][..], &["export", "follow"]] {
+            run(stack.command(command, settings)).await.success();
+        }
         assert_eq!(api.unlike("u1", "17").await["target_count"], 8);
         for command in ["drain", "verify"] {
             run(stack.command(&[command], settings)).await.success();

@@ -10,7 +10,7 @@ use std::time::Duration;
 use clap::{Args, value_parser};
 use url::Url;
 
-use crate::{StoreError, StoreResult};
+use crate::{RelationRule, Relations, StoreError, StoreResult};
 
 const DEFAULT_PREFIX: &str = "ls";
 const MAX_CERTIFICATE_FILE_BYTES: u64 = 4 * 1024 * 1024;
@@ -113,6 +113,25 @@ pub struct CacheSettings {
     #[arg(long, env = "LIKESTREAM_SET_CAP", default_value_t = 1000, value_name = "N")]
     #[arg(value_parser = value_parser!(u32).range(1..=20_000))]
     pub set_cap: u32,
+}
+
+#[derive(Args, Clone, Debug)]
+pub struct RelationSettings {
+    /// The relations, separated by commas. Flags: `:noself`, `:public`, `:anonymous`
+    #[arg(long, env = "LIKESTREAM_RELATIONS", default_value = "like,follow:noself", value_name = "LIST")]
+    pub relations: Relations,
+}
+
+impl RelationSettings {
+    /// For a command, whose mistyped relation would otherwise look like an empty one.
+    pub fn rule(&self, name: &str) -> StoreResult<&RelationRule> {
+        self.relations.find(name).ok_or_else(|| {
+            let known = self.relations.names().join(", ");
+            StoreError::Setup(format!(
+                "the relation {name:?} is not one of {known}; list it in LIKESTREAM_RELATIONS or --relations"
+            ))
+        })
+    }
 }
 
 pub fn parse_duration(text: &str) -> Result<Duration, String> {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::redis::{Cause, PartitionState, PartitionSurvey, Survey};
-use crate::{Stamp, Store, StoreResult};
+use crate::{Relation, Stamp, Store, StoreResult};
 
 /// Beyond the flush interval, and beyond the time that a frozen consumer can hold a partition.
 const STALLED_AFTER: Duration = Duration::from_secs(20);
@@ -53,8 +53,15 @@ impl Store {
         let survey = self.redis.survey().await?;
         let mut problems = problems(&survey);
         problems.extend(self.redis.server_info().await?.unfitness());
-        let dead_letters = match tokio::time::timeout(mysql_timeout, self.count_dead_letters()).await {
-            Ok(Ok(count)) => Some(count),
+        let dead_letters = match tokio::time::timeout(mysql_timeout, self.ask_mysql()).await {
+            Ok(Ok((count, closed))) => {
+                problems.extend(
+                    closed
+                        .iter()
+                        .map(|relation| format!("`{relation}` is closed while an import writes to it")),
+                );
+                Some(count)
+            }
             Ok(Err(error)) => {
                 problems.push(format!("MySQL does not answer ({error})"));
                 None
@@ -88,11 +95,11 @@ impl Store {
         })
     }
 
-    async fn count_dead_letters(&self) -> StoreResult<i64> {
+    async fn ask_mysql(&self) -> StoreResult<(i64, Vec<Relation>)> {
         let mut session = self.mysql.session().await?;
-        let count = session.count_dead_letters().await?;
+        let answers = (session.count_dead_letters().await?, session.closed_relations().await?);
         session.finish();
-        Ok(count)
+        Ok(answers)
     }
 }
 

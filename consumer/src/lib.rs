@@ -1,11 +1,12 @@
 //! likestream's worker: it commits the streams to MySQL, releases nodes and recovers. Internal: no stable API.
 
 mod batch;
+mod chores;
 mod collapse;
 mod diagnosis;
 mod mirror;
 mod probes;
-mod recount;
+
 mod recovery;
 mod schedule;
 mod settings;
@@ -44,7 +45,8 @@ pub async fn run(
             store.redis.listen_for(Signal::Urgent, &wake),
             upkeep::release_nodes(&store, cache, settings.release_delay),
             upkeep::show_signs_of_life(&store, &name, settings.flush_interval),
-            recount::recount_when_wanted(&store),
+            chores::repeat(&store, chores::recount_if_wanted),
+            chores::repeat(&store, chores::reopen_abandoned),
         )
     };
     tokio::select! {

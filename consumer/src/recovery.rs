@@ -115,13 +115,15 @@ async fn recover_under_lock(store: &Store, session: &mut Session) -> StoreResult
         // Batches that were committed while a dump was being loaded may have reached only one table.
         session.want_recount(true).await?;
     }
+    // After `note_recovery`, whose lock makes an import that comes later ask for a recovery of its own.
+    let imported = session.latest_import().await?;
     session.commit().await?;
     tally.report();
 
     // Never before the commit: a load in the new generation must find every old entry in MySQL.
     let checkpoints: Vec<Stamp> = rows.iter().map(|row| row.checkpoint).collect();
     let clocks = survey.partitions.iter().flat_map(|partition| [partition.clock, partition.now]);
-    let clock = clocks.chain(checkpoints.iter().copied()).max().unwrap_or_default();
+    let clock = clocks.chain(checkpoints.iter().copied()).fold(imported, Stamp::max);
     store.redis.reopen(&token, generation, clock, &checkpoints).await?;
     counter!("likestream_recoveries_total", "cause" => cause.label()).increment(1);
     let took_ms = began.elapsed().as_millis() as u64;

@@ -65,7 +65,7 @@ impl Ingest {
             .with_context(|| format!("cannot listen on {}; change LIKESTREAM_LISTEN", settings.listen))?;
         let app = App {
             graph: Graph::new(store, &server, cache, settings),
-            relations: settings.relations.clone(),
+            relations: settings.relations.relations.clone(),
             body_timeout: settings.body_timeout,
             body_bytes: Arc::new(Semaphore::new(body::MAX_HELD_BYTES)),
         };

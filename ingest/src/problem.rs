@@ -148,6 +148,9 @@ impl From<Failure> for Problem {
             Failure::Store(StoreError::Closed) => {
                 unavailable("Redis is failing over or moving a slot, or waits for a consumer to recover it")
             }
+            Failure::Importing(relation) => {
+                unavailable(&format!("`{relation}` is closed while an import writes to it"))
+            }
             Failure::TimedOut => unavailable("Redis or MySQL did not answer in time"),
             Failure::Superseded => unavailable("a recovery came between the write and its commit"),
             Failure::Store(StoreError::Full) => {

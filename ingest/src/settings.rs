@@ -3,8 +3,7 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use clap::{Args, value_parser};
-use likestream_common::Relations;
-use likestream_common::settings::{Secret, parse_address, parse_duration};
+use likestream_common::settings::{RelationSettings, Secret, parse_address, parse_duration};
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Ingest")]
@@ -14,9 +13,8 @@ pub struct IngestSettings {
     #[arg(value_parser = parse_address)]
     pub listen: SocketAddr,
 
-    /// The relations, separated by commas. `:noself` refuses to link an id to itself
-    #[arg(long, env = "LIKESTREAM_RELATIONS", default_value = "like,follow:noself", value_name = "LIST")]
-    pub relations: Relations,
+    #[command(flatten)]
+    pub relations: RelationSettings,
 
     /// Keys that may read, separated by commas
     #[arg(long, env = "LIKESTREAM_READ_KEYS", value_name = "KEYS")]

@@ -9,7 +9,10 @@ use sqlx::migrate::{Migration, MigrationType, Migrator};
 /// Our own name for the table, because the application may use sqlx's default one.
 pub const TABLE: &str = "likestream_migrations";
 
-const MIGRATIONS: &[(&str, &str)] = &[("edges and counts", include_str!("../sql/0001_edges_and_counts.sql"))];
+const MIGRATIONS: &[(&str, &str)] = &[
+    ("edges and counts", include_str!("../sql/0001_edges_and_counts.sql")),
+    ("imports", include_str!("../sql/0002_imports.sql")),
+];
 
 /// The schema version that this build needs.
 pub const VERSION: i64 = MIGRATIONS.len() as i64;

@@ -41,6 +41,21 @@ pub async fn run(servers: &ServerSettings, options: &DrainOptions) -> anyhow::Re
     }
 }
 
+/// For a command that reads MySQL and wants to see all that was accepted. Says whether it will.
+pub(crate) async fn catch_up(store: &Store) -> bool {
+    const PATIENCE: Duration = Duration::from_secs(30);
+    match store.redis.survey().await {
+        Ok(start) if start.backlog() == 0 => true,
+        Ok(start) if start.partitions.iter().any(|partition| partition.consumers > 0) => {
+            tokio::time::timeout(PATIENCE, wait(store, &start)).await.is_ok()
+        }
+        _ => false,
+    }
+}
+
+pub(crate) const NOT_CAUGHT_UP: &str =
+    "Warning: writes that wait in Redis are left out; see `likestream status`.";
+
 enum Ending {
     Arrived,
     Recovered,

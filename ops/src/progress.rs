@@ -22,6 +22,15 @@ impl Progress {
         }
     }
 
+    pub fn show_bar(&mut self, doing: &str, done: u64, total: u64) {
+        const WIDTH: u64 = 30;
+        self.show(|| {
+            let (done, total) = (done.min(total), total.max(1));
+            let filled = "#".repeat((WIDTH * done / total) as usize);
+            format!("{doing} [{filled:width$}] {}%", 100 * done / total, width = WIDTH as usize)
+        });
+    }
+
     /// Makes room for other output.
     pub fn clear(&mut self) {
         if std::mem::take(&mut self.is_on_screen) {

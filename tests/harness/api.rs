@@ -65,6 +65,7 @@ pub fn edge_path(relation: &str, actor: &str, target: &str) -> String {
 impl Api {
     pub fn new(port: u16) -> Self {
         // reqwest wants one even for plain HTTP.
+        #[expect(deprecated, reason = "the Redis and MySQL clients use this provider too")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         Self { client: Client::builder().no_proxy().timeout(PATIENCE).build().unwrap(), port }
     }

@@ -48,6 +48,17 @@ pub fn number_from_environment(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
 }
 
+pub fn document(name: &str) -> String {
+    std::fs::read_to_string(format!("{}/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+/// The code blocks of a page that are in one language.
+pub fn code_blocks(name: &str, language: &str) -> Vec<String> {
+    let page = document(name);
+    let starts = page.split(&format!("```{language}\n")).skip(1).map(String::from).collect::<Vec<_>>();
+    starts.iter().map(|rest| rest.split("```").next().unwrap().into()).collect()
+}
+
 pub fn numbered(prefix: &str, count: usize) -> Vec<String> {
     (0..count).map(|number| format!("{prefix}{number}")).collect()
 }

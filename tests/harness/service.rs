@@ -34,6 +34,12 @@ impl Finished {
         self.stdout
     }
 
+    #[track_caller]
+    pub fn failure(self) -> String {
+        assert_eq!(self.code, Some(1), "{self:#?}");
+        self.stderr
+    }
+
     /// The one line with which the program refused to go on.
     #[track_caller]
     pub fn refusal(self) -> String {

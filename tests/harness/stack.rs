@@ -75,7 +75,15 @@ impl Stack {
 
     pub fn command(&self, arguments: &[&str], overrides: Settings<'_>) -> Command {
         let own = self.settings.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        likestream(arguments, &own.chain(overrides.iter().copied()).collect::<Vec<_>>())
+        let mut command = likestream(arguments, &own.chain(overrides.iter().copied()).collect::<Vec<_>>());
+        command.current_dir(self.folder.path());
+        command
+    }
+
+    /// Imports `content` as a file of likes.
+    pub async fn import(&self, content: impl AsRef<[u8]>, flags: &[&str]) -> Finished {
+        std::fs::write(self.folder.path().join("likes"), content).unwrap();
+        self.run(&[&["import", "like", "likes"], flags].concat()).await
     }
 
     pub async fn run(&self, arguments: &[&str]) -> Finished {

@@ -8,6 +8,14 @@ use crate::{LastChange, Node, Pair, Role, Stamp, StoreResult};
 
 pub type FinalState = BTreeMap<Pair, LastChange>;
 
+/// A pair's `created_at` in MySQL, and what it is to be. `None` means no row.
+#[derive(Clone, Debug)]
+pub struct RowChange {
+    pub pair: Pair,
+    pub from: Option<Stamp>,
+    pub to: Option<Stamp>,
+}
+
 #[derive(Debug, Default)]
 pub struct RowsWritten {
     pub edges: usize,
@@ -18,19 +26,26 @@ impl Session {
     /// The caller must hold the locks of the pairs' partitions.
     pub async fn apply(&mut self, batch: &FinalState) -> StoreResult<RowsWritten> {
         let existing = self.edges(&batch.keys().collect::<Vec<_>>()).await?;
+        let change = |((pair, last), from): ((&Pair, &LastChange), _)| RowChange {
+            pair: pair.clone(),
+            from,
+            to: last.created_at(),
+        };
+        let changes: Vec<RowChange> = batch.iter().zip(existing).map(change).collect();
+        self.write_rows(&changes).await
+    }
+
+    /// Nothing else may change these pairs meanwhile.
+    pub async fn write_rows(&mut self, changes: &[RowChange]) -> StoreResult<RowsWritten> {
         let (mut linked, mut unlinked) = (Vec::new(), Vec::new());
         // Counts follow the rows that really change, never the events, so they cannot drift.
         let mut deltas = BTreeMap::<Node, i64>::new();
-        for ((pair, change), existing) in batch.iter().zip(existing) {
-            let wanted = change.created_at();
-            if wanted == existing {
-                continue;
-            }
-            match wanted {
-                Some(stamp) => linked.push((pair, stamp)),
+        for RowChange { pair, from, to } in changes.iter().filter(|change| change.from != change.to) {
+            match to {
+                Some(stamp) => linked.push((pair, *stamp)),
                 None => unlinked.push(pair),
             }
-            let delta = i64::from(wanted.is_some()) - i64::from(existing.is_some());
+            let delta = i64::from(to.is_some()) - i64::from(from.is_some());
             for role in Role::BOTH {
                 *deltas.entry(pair.node(role)).or_default() += delta;
             }

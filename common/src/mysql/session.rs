@@ -7,7 +7,7 @@ use sqlx::{Connection, Decode, MySql, MySqlConnection, Row};
 
 use super::pool::Place;
 use super::sql::{IS_READ_ONLY, query};
-use crate::{StoreError, StoreResult};
+use crate::{Relation, StoreError, StoreResult};
 
 const LOCK_WAIT_TIMEOUT: u16 = 1205;
 const DEADLOCK: u16 = 1213;
@@ -23,7 +23,9 @@ pub struct Session {
 
 /// A lock that MySQL holds for as long as its session lives.
 #[derive(Clone, Copy, Debug)]
-pub enum NamedLock {
+pub enum NamedLock<'a> {
+    /// Held by the import that is at work on the relation.
+    Import(&'a Relation),
     Migration,
     Recovery,
     Recount,
@@ -66,28 +68,31 @@ impl Session {
     }
 
     /// Takes the lock if it is free, or becomes free within `wait_seconds`.
-    pub async fn try_lock(&mut self, lock: NamedLock, wait_seconds: u32) -> StoreResult<bool> {
+    pub async fn try_lock(&mut self, lock: NamedLock<'_>, wait_seconds: u32) -> StoreResult<bool> {
         let name = self.lock_name(lock).await?;
         let taken: Option<i64> =
             self.value(sqlx::query("SELECT GET_LOCK(?, ?)").bind(name).bind(wait_seconds)).await?;
         Ok(taken == Some(1))
     }
 
-    pub async fn unlock(&mut self, lock: NamedLock) -> StoreResult<()> {
+    pub async fn unlock(&mut self, lock: NamedLock<'_>) -> StoreResult<()> {
         let name = self.lock_name(lock).await?;
         self.execute(sqlx::query("DO RELEASE_LOCK(?)").bind(name)).await
     }
 
-    pub async fn is_locked(&mut self, lock: NamedLock) -> StoreResult<bool> {
+    pub async fn is_locked(&mut self, lock: NamedLock<'_>) -> StoreResult<bool> {
         let name = self.lock_name(lock).await?;
         let is_free: Option<i64> = self.value(sqlx::query("SELECT IS_FREE_LOCK(?)").bind(name)).await?;
         Ok(is_free == Some(0))
     }
 
     /// Named locks span the server and their names are short, so ours hold a hash of the database's.
-    async fn lock_name(&mut self, lock: NamedLock) -> StoreResult<String> {
+    async fn lock_name(&mut self, lock: NamedLock<'_>) -> StoreResult<String> {
         const CRC64: crc::Crc<u64> = crc::Crc::<u64>::new(&crc::CRC_64_XZ);
         let purpose = match lock {
+            NamedLock::Import(relation) => {
+                &format!("import:{:016x}", CRC64.checksum(relation.as_str().as_bytes()))
+            }
             NamedLock::Migration => "migration",
             NamedLock::Recovery => "recovery",
             NamedLock::Recount => "recount",

@@ -1,6 +1,6 @@
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Id, Relation, Stamp};
 
@@ -73,6 +73,20 @@ impl Pair {
             Role::Target => &self.target,
         };
         Node::new(&self.relation, role, id)
+    }
+}
+
+/// A row of one relation. Ordered like the key of `likestream_edges`, and then by time.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Edge {
+    pub actor: Id,
+    pub target: Id,
+    pub created_at: Stamp,
+}
+
+impl Edge {
+    pub fn key(&self) -> (&Id, &Id) {
+        (&self.actor, &self.target)
     }
 }
 

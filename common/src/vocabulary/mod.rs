@@ -8,7 +8,7 @@ mod partition;
 mod relation;
 mod stamp;
 
-pub use edge::{Change, LastChange, Node, Pair, Role};
+pub use edge::{Change, Edge, LastChange, Node, Pair, Role};
 pub use id::{Id, IdError};
 pub use page::{Link, Page};
 pub use partition::{Generation, Partition, Partitions};

@@ -114,6 +114,7 @@ impl Graph {
                 cached.links.truncate(limit);
                 return Ok(Page { next: cached.links.last().cloned(), links: cached.links });
             }
+            self.check_open(cached.ticket.generation, |closed| node.relation == *closed).await?;
             let install = after.is_none();
             let wanted = 1 + if install { limit.max(self.servers.cache.set_cap as usize) } else { limit };
             let (_, rows) = self

@@ -46,6 +46,8 @@ impl Call for Loads {
 impl Graph {
     /// `ticket` comes from the miss, so it is older than the queries.
     pub(super) async fn load(&self, ticket: Ticket, unknown: Question) -> Result<Load, Failure> {
+        let nodes = || unknown.counts.iter().chain(unknown.pairs.iter().map(|(node, _)| node));
+        self.check_open(ticket.generation, |closed| nodes().any(|node| node.relation == *closed)).await?;
         let (unknown, rows) = self.loads.submit(unknown).await?;
         let counts =
             unknown.counts.into_iter().filter_map(|node| rows.counts.get(&node).map(|&count| (node, count)));

@@ -1,6 +1,7 @@
 //! Reads and writes on the graph: ask Redis, load what it lacks from MySQL, and ask again.
 //! Nothing here knows about HTTP.
 
+mod closed;
 mod durable;
 mod gather;
 mod list;
@@ -19,7 +20,7 @@ use std::time::Duration;
 use likestream_common::redis::{ServerInfo, Signal};
 use likestream_common::settings::CacheSettings;
 use likestream_common::status::Status;
-use likestream_common::{Retry, Store, StoreError};
+use likestream_common::{Relation, Retry, Store, StoreError};
 use metrics::{Counter, counter};
 use tokio::sync::{Semaphore, watch};
 
@@ -40,6 +41,7 @@ pub enum Failure {
     NotCommittedYet,
     /// The write was applied to a cache that has since been discarded.
     Superseded,
+    Importing(Relation),
 }
 
 impl From<StoreError> for Failure {
@@ -60,6 +62,8 @@ pub struct Graph {
     checkpoints: Gatherer<durable::Checkpoints>,
     commits: watch::Sender<()>,
     right_guesses: preload::RightGuesses,
+    closed_relations: Gatherer<closed::ClosedRelations>,
+    all_open_in: closed::AllOpenIn,
     among_places: Semaphore,
     hits: Counter,
     misses: Counter,
@@ -81,6 +85,8 @@ impl Graph {
             loads: Gatherer::start(load::Loads, &servers),
             lists: Gatherer::start(list::Lists, &servers),
             checkpoints: Gatherer::start(durable::Checkpoints, &servers),
+            closed_relations: Gatherer::start(closed::ClosedRelations, &servers),
+            all_open_in: Default::default(),
             among_places: Semaphore::new(PARALLEL_AMONG_QUERIES),
             hits: counter!("likestream_cache_requests_total", "result" => "hit"),
             misses: counter!("likestream_cache_requests_total", "result" => "miss"),

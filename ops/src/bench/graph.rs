@@ -39,7 +39,7 @@ pub async fn fill(site: &Site, database: &str, population: Population) -> anyhow
         }
         statement.pop();
         sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut mysql).await?;
-        progress.show(|| format!("Filling MySQL: {}%", 100 * first / population.actors));
+        progress.show_bar("Filling MySQL", first, population.actors);
     }
     for role in ["actor", "target"] {
         let counts = format!(

@@ -1,0 +1,46 @@
+//! Work in MySQL that another process has asked for, or has left behind.
+
+use std::time::Duration;
+
+use likestream_common::mysql::{CountCheck, NamedLock, Session};
+use likestream_common::{Store, StoreResult};
+
+const LOOK_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Never returns. A failure is left to the next turn: the worker reports outages.
+pub async fn repeat(store: &Store, chore: impl AsyncFn(&mut Session) -> StoreResult<()>) {
+    loop {
+        tokio::time::sleep(LOOK_INTERVAL).await;
+        let turn = async {
+            let mut session = store.mysql.session().await?;
+            chore(&mut session).await.map(|()| session.finish())
+        };
+        if let Err(error) = turn.await {
+            tracing::debug!(%error, "a chore will be tried again");
+        }
+    }
+}
+
+/// After MySQL was restored under a running service, one consumer checks every count against its edges.
+pub async fn recount_if_wanted(session: &mut Session) -> StoreResult<()> {
+    if session.database().await?.wants_recount && session.try_lock(NamedLock::Recount, 0).await? {
+        let (mut check, mut mended) = (CountCheck::default(), 0);
+        while let Some(wrong) = check.step(session).await? {
+            if !wrong.is_empty() {
+                session.mend_counts(&wrong).await?;
+                mended += wrong.len();
+            }
+        }
+        session.want_recount(false).await?;
+        session.unlock(NamedLock::Recount).await?;
+        tracing::info!(nodes = check.nodes_checked, mended, "checked the counts of the restored database");
+    }
+    Ok(())
+}
+
+pub async fn reopen_abandoned(session: &mut Session) -> StoreResult<()> {
+    for relation in session.reopen_abandoned().await? {
+        tracing::warn!(%relation, "reopened a relation whose import died; run that import again to finish it");
+    }
+    Ok(())
+}
