@@ -11,6 +11,7 @@ use likestream_ops::drain::DrainOptions;
 use likestream_ops::export::ExportOptions;
 use likestream_ops::import::{CompareOptions, ImportOptions};
 use likestream_ops::migrate::MigrateOptions;
+use likestream_ops::purge::PurgeOptions;
 use likestream_ops::status::StatusOptions;
 
 use crate::logging::LogSettings;
@@ -97,6 +98,13 @@ pub enum Command {
     Export {
         #[command(flatten)]
         options: ExportOptions,
+        #[command(flatten)]
+        servers: ServerSettings,
+    },
+    /// Remove every edge of an account or a post
+    Purge {
+        #[command(flatten)]
+        options: PurgeOptions,
         #[command(flatten)]
         servers: ServerSettings,
     },

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use clap::CommandFactory;
 use likestream_ingest::Ingest;
-use likestream_ops::{bench, dead_letters, dev, drain, export, import, migrate, status, verify};
+use likestream_ops::{bench, dead_letters, dev, drain, export, import, migrate, purge, status, verify};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -62,6 +62,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Drain { servers, options } => drain::run(&servers, &options).await?,
         Command::Import { servers, options } => import::run(&servers, &options).await?,
         Command::Export { servers, options } => export::run(&servers, &options).await?,
+        Command::Purge { servers, options } => purge::run(&servers, &options).await?,
         Command::Completions { shell } => {
             // The library panics if it cannot write.
             let mut script = Vec::new();

@@ -29,16 +29,18 @@ fn needed_for(method: &str, route: &str) -> u8 {
         ("get", "/v1/{relation}/actors/{actor}/targets/{target}")
         | ("get", "/v1/{relation}/actors/{actor}" | "/v1/{relation}/actors/{actor}/targets")
         | ("get", "/v1/{relation}/targets/{target}" | "/v1/{relation}/targets/{target}/actors")
-        | ("post", "/v1/{relation}/lookup") => 1,
+        | ("post", "/v1/{relation}/lookup")
+        | ("get", "/v1/changes") => 1,
         ("put" | "delete", "/v1/{relation}/actors/{actor}/targets/{target}") | ("post", "/v1/events") => 2,
-        ("get", "/v1/status") => 3,
+        ("get", "/v1/status" | "/v1/purges" | "/v1/purges/{id}") | ("post", "/v1/purges") => 3,
         _ => panic!("decide who may call {method} {route}, and add it here"),
     }
 }
 
 #[tokio::test]
 async fn every_route_lets_in_exactly_the_keys_that_it_should() {
-    let stack = Stack::new(&[&KEYS[..], &[("LOG_LEVEL", "debug")]].concat()).await;
+    let stack =
+        Stack::new(&[&KEYS[..], &[("LOG_LEVEL", "debug"), ("CHANGES_RETENTION", "1h")]].concat()).await;
     let (api, consumer) = stack.both().await;
     let spec = api.get("/openapi.json").await.ok();
     for (route, methods) in spec["paths"].as_object().unwrap() {
@@ -48,17 +50,18 @@ async fn every_route_lets_in_exactly_the_keys_that_it_should() {
             for (key, level) in CALLERS {
                 let mut request = api.request(method.to_uppercase().parse().unwrap(), &path);
                 if method == "post" {
-                    request = request.json(&if path == "/v1/events" {
-                        json!({"events": []})
-                    } else {
-                        json!({"targets": []})
+                    request = request.json(&match &*path {
+                        "/v1/events" => json!({"events": []}),
+                        "/v1/purges" => json!({"nodes": [{"relation": "like", "role": "actor", "id": "cy"}]}),
+                        _ => json!({"targets": []}),
                     });
                 }
                 let reply = Reply::of(if key.is_empty() { request } else { request.bearer_auth(key) }).await;
                 assert!(!reply.text.contains("s3cret"));
                 match level {
                     _ if level >= needed_for(method, route) => {
-                        assert_eq!(reply.status, 200, "{method} {route} {key}")
+                        let expected = if route.ends_with("{id}") { 404..=404 } else { 200..=202 };
+                        assert!(expected.contains(&reply.status), "{method} {route} {key}: {reply:?}")
                     }
                     0 => drop(reply.problem(401, "unauthorized")),
                     _ => drop(reply.problem(403, "forbidden")),

@@ -97,7 +97,8 @@ impl Site {
 
     /// Goes through every kind of work, and finds that Redis denied nothing, even where we would not mind.
     async fn exercise(&self, redis: &[&Cache], settings: &[(&str, &str)]) {
-        let (stack, settings) = (&self.stack, &[settings, &[("SET_CAP", "2")]].concat());
+        let (stack, settings) =
+            (&self.stack, &[settings, &[("SET_CAP", "2"), ("CHANGES_RETENTION", "1ms")]].concat());
         let (api, consumer) = tokio::join!(stack.ingest_with(settings), stack.consumer_with(settings));
         api.events(
             numbered("u", 9)
@@ -124,6 +125,12 @@ impl Site {
             run(stack.command(command, settings)).await.success();
         }
         assert_eq!(api.unlike("u1", "17").await["target_count"], 8);
+        assert_eq!(api.purged(&api.start_purge(&[["follow", "actor", "ann"]]).await).await, 1);
+        api.get("/v1/changes").await.ok();
+        eventually("changes are pruned", async || {
+            stack.db.number("SELECT COUNT(*) FROM likestream_changes").await == 0
+        })
+        .await;
         for command in ["drain", "verify"] {
             run(stack.command(&[command], settings)).await.success();
         }

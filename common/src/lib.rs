@@ -4,6 +4,7 @@ mod error;
 pub mod http;
 pub mod mysql;
 mod outage;
+mod purge;
 pub mod redis;
 mod retry;
 pub mod settings;

@@ -115,6 +115,19 @@ pub struct CacheSettings {
     pub set_cap: u32,
 }
 
+#[derive(Args, Clone, Copy, Debug)]
+pub struct BacklogSettings {
+    /// Writes are refused while this many entries wait for their commit
+    #[arg(long, env = "LIKESTREAM_MAX_BACKLOG", default_value_t = 500_000, value_name = "N")]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    pub max_backlog: u32,
+
+    /// Writes are refused while this many nodes are pinned in Redis
+    #[arg(long, env = "LIKESTREAM_MAX_PINNED", default_value_t = 1_500_000, value_name = "N")]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    pub max_pinned: u32,
+}
+
 #[derive(Args, Clone, Debug)]
 pub struct RelationSettings {
     /// The relations, separated by commas. Flags: `:noself`, `:public`, `:anonymous`

@@ -1,4 +1,4 @@
-//! Work in MySQL that another process has asked for, or has left behind.
+//! Work in MySQL beside the commits: what another process has asked for or left behind, and pruning.
 
 use std::time::Duration;
 
@@ -11,12 +11,32 @@ const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 pub async fn repeat(store: &Store, chore: impl AsyncFn(&mut Session) -> StoreResult<()>) {
     loop {
         tokio::time::sleep(LOOK_INTERVAL).await;
-        let turn = async {
-            let mut session = store.mysql.session().await?;
-            chore(&mut session).await.map(|()| session.finish())
-        };
-        if let Err(error) = turn.await {
-            tracing::debug!(%error, "a chore will be tried again");
+        attempt(store, &chore).await;
+    }
+}
+
+pub async fn attempt(store: &Store, chore: impl AsyncFn(&mut Session) -> StoreResult<()>) {
+    let turn = async {
+        let mut session = store.mysql.session().await?;
+        chore(&mut session).await.map(|()| session.finish())
+    };
+    if let Err(error) = turn.await {
+        tracing::debug!(%error, "a chore will be tried again");
+    }
+}
+
+/// The database says whether the feed is on, so that a consumer with no retention leaves no gap in it.
+pub async fn tend_changes(session: &mut Session, retention: Option<Duration>) -> StoreResult<()> {
+    loop {
+        if retention.is_some() {
+            session.want_changes().await?;
+        } else if session.end_unwanted_changes().await? {
+            tracing::warn!(
+                "turned the change feed off, because no consumer has LIKESTREAM_CHANGES_RETENTION"
+            );
+        }
+        if !session.prune_changes(retention).await? {
+            return Ok(());
         }
     }
 }

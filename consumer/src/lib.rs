@@ -4,16 +4,17 @@ mod batch;
 mod chores;
 mod collapse;
 mod diagnosis;
+mod load;
 mod mirror;
 mod probes;
-
+mod purge;
 mod recovery;
 mod schedule;
 mod settings;
 mod upkeep;
 mod worker;
 
-use likestream_common::mysql::Usage;
+use likestream_common::mysql::{Session, Usage};
 use likestream_common::redis::Signal;
 use likestream_common::settings::{CacheSettings, ServerSettings};
 use likestream_common::{Store, telemetry};
@@ -34,6 +35,10 @@ pub async fn run(
     batch::register_metrics();
     recovery::register_metrics();
     let (store, _) = Store::open_for_service(servers, Usage::Work).await?;
+    if settings.changes_retention.is_some() {
+        // Before the first commit, so that the feed of a new deployment is whole.
+        chores::attempt(&store, Session::want_changes).await;
+    }
     let probes = probes::listen(settings.metrics_listen)?;
     let name = format!("{}-{:08x}", std::process::id(), rand::random::<u32>());
     tracing::info!(name, "consumer started");
@@ -47,6 +52,9 @@ pub async fn run(
             upkeep::show_signs_of_life(&store, &name, settings.flush_interval),
             chores::repeat(&store, chores::recount_if_wanted),
             chores::repeat(&store, chores::reopen_abandoned),
+            chores::repeat(&store, async |session| chores::tend_changes(session, settings.changes_retention)
+                .await),
+            chores::repeat(&store, async |session| purge::run_purges(&store, session, cache).await),
         )
     };
     tokio::select! {

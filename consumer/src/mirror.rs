@@ -5,15 +5,16 @@
 
 use futures_util::future::try_join_all;
 use likestream_common::mysql::{FinalState, Session};
-use likestream_common::redis::{Load, LoadedSet, Mirror, MirrorRequest, Question, Scope, Ticket};
+use likestream_common::redis::{Mirror, MirrorRequest, Scope};
 use likestream_common::settings::CacheSettings;
-use likestream_common::{Generation, Pair, Store, StoreError, StoreResult};
+use likestream_common::{Generation, Store, StoreError, StoreResult};
+
+use crate::load::{MAX_ROUNDS, load};
 
 /// Keeps one call to a few milliseconds, since requests wait behind it.
 const MIRRORS_PER_CALL: usize = 500;
-/// Loads go stale only if Redis evicts or releases faster than MySQL answers. The batch is then done again.
-const MAX_ROUNDS: usize = 8;
 
+/// The session's transaction must not have written any edge yet.
 pub async fn mirror_batch(
     store: &Store,
     session: &mut Session,
@@ -59,21 +60,4 @@ pub async fn mirror_batch(
         }
     }
     Err(StoreError::Closed)
-}
-
-/// Reads what is committed: the transaction has not written any edge yet.
-async fn load(session: &mut Session, ticket: Ticket, unknown: &Question) -> StoreResult<Load> {
-    let counts = session.counts(&unknown.counts.iter().collect::<Vec<_>>()).await?;
-    let pairs: Vec<Pair> = unknown
-        .pairs
-        .iter()
-        .flat_map(|(node, peers)| peers.iter().map(|peer| node.pair_with(peer)))
-        .collect();
-    let mut stamps = session.edges(&pairs.iter().collect::<Vec<_>>()).await?.into_iter();
-    let sets = unknown.pairs.iter().map(|(node, peers)| LoadedSet {
-        node: node.clone(),
-        is_whole: false,
-        peers: peers.iter().cloned().zip(&mut stamps).collect(),
-    });
-    Ok(Load { ticket, counts: unknown.counts.iter().cloned().zip(counts).collect(), sets: sets.collect() })
 }

@@ -116,14 +116,14 @@ async fn recover_under_lock(store: &Store, session: &mut Session) -> StoreResult
         session.want_recount(true).await?;
     }
     // After `note_recovery`, whose lock makes an import that comes later ask for a recovery of its own.
-    let imported = session.latest_import().await?;
+    let promised = session.latest_import().await?.max(session.latest_running_purge().await?);
     session.commit().await?;
     tally.report();
 
     // Never before the commit: a load in the new generation must find every old entry in MySQL.
     let checkpoints: Vec<Stamp> = rows.iter().map(|row| row.checkpoint).collect();
     let clocks = survey.partitions.iter().flat_map(|partition| [partition.clock, partition.now]);
-    let clock = clocks.chain(checkpoints.iter().copied()).fold(imported, Stamp::max);
+    let clock = clocks.chain(checkpoints.iter().copied()).fold(promised, Stamp::max);
     store.redis.reopen(&token, generation, clock, &checkpoints).await?;
     counter!("likestream_recoveries_total", "cause" => cause.label()).increment(1);
     let took_ms = began.elapsed().as_millis() as u64;

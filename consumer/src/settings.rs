@@ -22,6 +22,10 @@ pub struct ConsumerSettings {
     #[arg(value_parser = parse_duration)]
     pub release_delay: Duration,
 
+    /// Turns the change feed on, and keeps changes for this long
+    #[arg(long, env = "LIKESTREAM_CHANGES_RETENTION", value_name = "TIME", value_parser = parse_duration)]
+    pub changes_retention: Option<Duration>,
+
     /// Where to serve the consumer's /metrics and /healthz
     #[arg(long, env = "LIKESTREAM_METRICS_LISTEN", value_name = "ADDRESS", value_parser = parse_address)]
     pub metrics_listen: Option<SocketAddr>,

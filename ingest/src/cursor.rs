@@ -1,12 +1,30 @@
-//! A position in one list, as opaque text. Cursors never expire, so every released version stays readable.
+//! A position in one list or in the change feed, as opaque text. Every released version stays readable.
 //!
-//! The bytes are a version, the stamp, the peer, and a checksum that also covers which list it is.
+//! A list's bytes are a version, the stamp, the peer, and a checksum that also covers which list it is.
+//! The feed's are a version, the position, and a checksum that also covers the relation it keeps to.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use likestream_common::{Id, Link, Node, Stamp};
+use likestream_common::{Id, Link, Node, Relation, Stamp};
 
 const VERSION: u8 = 1;
+const CRC64: crc::Crc<u64> = crc::Crc::<u64>::new(&crc::CRC_64_XZ);
+
+/// The change feed, or its part for one relation.
+pub struct Feed<'a>(pub Option<&'a Relation>);
+
+impl Feed<'_> {
+    pub fn encode(&self, position: i64) -> String {
+        let bytes = [&[VERSION][..], &position.to_be_bytes()].concat();
+        let checksum = CRC64.checksum(&[self.0.map_or("", Relation::as_str).as_bytes(), &bytes].concat());
+        URL_SAFE_NO_PAD.encode([&bytes[..], &checksum.to_be_bytes()].concat())
+    }
+
+    pub fn decode(&self, cursor: &str) -> Option<i64> {
+        let position = i64::from_be_bytes(*URL_SAFE_NO_PAD.decode(cursor).ok()?.get(1..)?.first_chunk()?);
+        (self.encode(position) == cursor).then_some(position)
+    }
+}
 
 /// A node's list, with the viewer of `among` if there is one.
 pub struct List<'a> {
@@ -31,7 +49,6 @@ impl List<'_> {
     }
 
     fn checksum(&self, position: &[u8]) -> [u8; 8] {
-        const CRC64: crc::Crc<u64> = crc::Crc::<u64>::new(&crc::CRC_64_XZ);
         let mut digest = CRC64.digest();
         for node in [Some(self.node), self.viewer].into_iter().flatten() {
             for part in [node.relation.as_str(), node.role.as_str(), node.id.as_str()] {
@@ -46,7 +63,7 @@ impl List<'_> {
 
 #[cfg(test)]
 mod tests {
-    use likestream_common::{Relation, Role};
+    use likestream_common::Role;
 
     use super::*;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, Query, RawPathParams};
 use axum::http::request::Parts;
-use likestream_common::{Id, Node, Pair, RelationRule, Role};
+use likestream_common::{Id, Node, Pair, RelationRule, Relations, Role};
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -40,6 +40,22 @@ pub fn check_item_count(field: &str, count: usize) -> Result<(), Problem> {
         ));
     }
     Ok(())
+}
+
+pub fn parse_limit(text: &str) -> Result<usize, Problem> {
+    let limit = text.parse().ok().filter(|limit| (1..=MAX_ITEMS).contains(limit));
+    limit.ok_or_else(|| Problem::invalid(format!("limit must be a whole number from 1 to {MAX_ITEMS}")))
+}
+
+/// For a relation that is named outside the path.
+pub fn find_relation<'a>(
+    field: &str,
+    name: &str,
+    relations: &'a Relations,
+) -> Result<&'a RelationRule, Problem> {
+    let unknown =
+        || Problem::invalid(format!("{field} is not one of {}: {name:?}", relations.names().join(", ")));
+    relations.find(name).ok_or_else(unknown)
 }
 
 /// The relation and the ids that a route's path names.

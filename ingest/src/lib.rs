@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use futures_util::future::join;
 use likestream_common::mysql::Usage;
 use likestream_common::settings::{CacheSettings, ServerSettings};
 use likestream_common::{Relations, Retry, Store, http, telemetry};
@@ -35,6 +36,8 @@ struct App {
     relations: Relations,
     body_timeout: Duration,
     body_bytes: Arc<Semaphore>,
+    /// Ends the waits of long polls.
+    stopping: CancellationToken,
 }
 
 /// An ingest that has passed its start-up checks and holds its port.
@@ -68,6 +71,7 @@ impl Ingest {
             relations: settings.relations.relations.clone(),
             body_timeout: settings.body_timeout,
             body_bytes: Arc::new(Semaphore::new(body::MAX_HELD_BYTES)),
+            stopping: CancellationToken::new(),
         };
         Ok(Self { app: Arc::new(app), keys, listener, settings: settings.clone() })
     }
@@ -95,8 +99,12 @@ impl Ingest {
             header_timeout: settings.header_timeout,
             shutdown_grace: settings.body_timeout + settings.store_timeout + graph::COMMIT_TIMEOUT,
         };
+        let stop = async {
+            shutdown.cancelled().await;
+            app.stopping.cancel();
+        };
         tokio::select! {
-            () = http::serve(listener, router, limits, shutdown) => {}
+            _ = join(http::serve(listener, router, limits, shutdown.clone()), stop) => {}
             () = app.graph.watch_servers() => {}
         }
         app.graph.leave().await;

@@ -19,6 +19,8 @@ use crate::problem::{Code, Problem};
         (name = "edges", description = "Like, unlike, follow, unfollow."),
         (name = "counts", description = "Numbers for a button, a feed or a profile."),
         (name = "lists", description = "Who and what, newest first."),
+        (name = "changes", description = "For notifications, timelines and search."),
+        (name = "purges", description = "For deleting an account or a post."),
         (name = "operations", description = "For operators."),
     ),
     components(schemas(Problem))
@@ -71,8 +73,22 @@ fn errors_of(route: &str, method: &str, operation: &Value) -> Vec<(Code, &'stati
         ),
         (is_api, Code::Unauthorized, "send a key in the header `Authorization: Bearer <key>`"),
         (is_api && role != "read", Code::Forbidden, "a read key cannot write"),
-        (takes("relation"), Code::UnknownRelation, "the relation is not one of like, follow: \"lik\""),
-        (takes("relation"), Code::NotFound, "no such route; /docs lists them. Percent-encode ids in a path"),
+        (
+            route.contains("{relation}"),
+            Code::UnknownRelation,
+            "the relation is not one of like, follow: \"lik\"",
+        ),
+        (
+            route.contains('{'),
+            Code::NotFound,
+            "no such route; /docs lists them. Percent-encode ids in a path",
+        ),
+        (
+            takes("wait"),
+            Code::NotFound,
+            "the change feed is off; give the consumers LIKESTREAM_CHANGES_RETENTION",
+        ),
+        (takes("wait"), Code::CursorExpired, "changes after this cursor are gone"),
         (reads_body, Code::RequestTimeout, "the body did not arrive within 10s"),
         (takes("If-None-Match"), Code::AlreadyLinked, "the edge exists already, and If-None-Match is `*`"),
         (reads_body, Code::TooLarge, "the body is larger than 1 MiB"),

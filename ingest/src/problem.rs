@@ -7,7 +7,7 @@ use likestream_common::StoreError;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::graph::Failure;
+use crate::graph::{Failure, MAX_WAITING_READERS};
 
 /// Keeps a reply small when the detail quotes the request.
 const MAX_DETAIL_CHARACTERS: usize = 400;
@@ -25,6 +25,7 @@ pub enum Code {
     NotFound,
     MethodNotAllowed,
     RequestTimeout,
+    CursorExpired,
     AlreadyLinked,
     TooLarge,
     UnsupportedMediaType,
@@ -54,6 +55,7 @@ impl Code {
             Self::NotFound => ("not_found", StatusCode::NOT_FOUND),
             Self::MethodNotAllowed => ("method_not_allowed", StatusCode::METHOD_NOT_ALLOWED),
             Self::RequestTimeout => ("request_timeout", StatusCode::REQUEST_TIMEOUT),
+            Self::CursorExpired => ("cursor_expired", StatusCode::GONE),
             Self::AlreadyLinked => ("already_linked", StatusCode::PRECONDITION_FAILED),
             Self::TooLarge => ("too_large", StatusCode::PAYLOAD_TOO_LARGE),
             Self::UnsupportedMediaType => ("unsupported_media_type", StatusCode::UNSUPPORTED_MEDIA_TYPE),
@@ -151,6 +153,18 @@ impl From<Failure> for Problem {
             Failure::Importing(relation) => {
                 unavailable(&format!("`{relation}` is closed while an import writes to it"))
             }
+            Failure::ChangesOff => Self::new(
+                Code::NotFound,
+                "the change feed is off; give the consumers LIKESTREAM_CHANGES_RETENTION",
+            ),
+            Failure::CursorExpired => Self::new(
+                Code::CursorExpired,
+                "changes after this cursor are gone: pruned, or lost to a restore; start again with from=now",
+            ),
+            Failure::TooManyReaders => {
+                unavailable(&format!("the server has its limit of {MAX_WAITING_READERS} readers waiting"))
+            }
+            Failure::TooManyPurges => unavailable("the limit of 10,000 purges are running"),
             Failure::TimedOut => unavailable("Redis or MySQL did not answer in time"),
             Failure::Superseded => unavailable("a recovery came between the write and its commit"),
             Failure::Store(StoreError::Full) => {

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use clap::{Args, value_parser};
-use likestream_common::settings::{RelationSettings, Secret, parse_address, parse_duration};
+use likestream_common::settings::{BacklogSettings, RelationSettings, Secret, parse_address, parse_duration};
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Ingest")]
@@ -35,15 +35,8 @@ pub struct IngestSettings {
     #[arg(long, env = "LIKESTREAM_INSECURE_NO_AUTH", value_parser = BoolishValueParser::new())]
     pub insecure_no_auth: bool,
 
-    /// Writes are refused while this many entries wait for their commit
-    #[arg(long, env = "LIKESTREAM_MAX_BACKLOG", default_value_t = 500_000, value_name = "N")]
-    #[arg(value_parser = value_parser!(u32).range(1..))]
-    pub max_backlog: u32,
-
-    /// Writes are refused while this many nodes are pinned in Redis
-    #[arg(long, env = "LIKESTREAM_MAX_PINNED", default_value_t = 1_500_000, value_name = "N")]
-    #[arg(value_parser = value_parser!(u32).range(1..))]
-    pub max_pinned: u32,
+    #[command(flatten)]
+    pub backlog: BacklogSettings,
 
     /// The most requests at a time
     #[arg(long, env = "LIKESTREAM_MAX_IN_FLIGHT", default_value_t = 4096, value_name = "N")]

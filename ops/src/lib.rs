@@ -9,6 +9,7 @@ pub mod export;
 pub mod import;
 pub mod migrate;
 mod progress;
+pub mod purge;
 mod recover;
 mod repartition;
 pub mod servers;

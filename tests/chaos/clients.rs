@@ -20,7 +20,7 @@ use crate::harness::*;
 const WINDOW: u64 = 6;
 const WRITES_PER_SLIDE: u64 = 400;
 const REVISITED: u64 = 30;
-const GIVE_UP: Duration = Duration::from_secs(8);
+pub const GIVE_UP: Duration = Duration::from_secs(8);
 
 pub type Pair = (u64, u64);
 
@@ -76,7 +76,7 @@ impl Client {
         }
     }
 
-    fn id(&mut self) -> u64 {
+    pub fn id(&mut self) -> u64 {
         let first = REVISITED + self.history.acknowledged_writes.load(SeqCst) / WRITES_PER_SLIDE;
         let back = if self.random.random_bool(0.1) { REVISITED } else { 0 };
         self.random.random_range(first - back..first + WINDOW)

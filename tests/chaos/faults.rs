@@ -12,7 +12,8 @@ use super::clients::History;
 use crate::harness::*;
 
 const SERVICES: [&str; 4] = ["ingest", "ingest", "consumer", "consumer"];
-const SETTINGS: [(&str, &str); 5] = [
+const SETTINGS: [(&str, &str); 6] = [
+    ("CHANGES_RETENTION", "1d"),
     ("SET_CAP", "3"),
     ("BATCH_SIZE", "40"),
     ("FLUSH_INTERVAL", "40ms"),

@@ -3,6 +3,7 @@
 //!
 //! `CHAOS_FAULTS` and `CHAOS_WRITES` make the run longer.
 
+mod bystanders;
 mod checker;
 mod clients;
 mod faults;
@@ -15,6 +16,7 @@ use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 
+use self::bystanders::{Purge, purge_now_and_then, read_changes};
 use self::checker::{Call, Record};
 use self::clients::{Client, History, Pair, seen};
 use self::faults::{Deployment, faults_for};
@@ -30,12 +32,14 @@ async fn every_pair_is_linearizable_and_all_agrees_at_rest() {
     let mut random = seeded();
     let mut deployment = Deployment::start(StdRng::from_rng(&mut random)).await;
     let history = Arc::new(History::default());
-    let client = |_| Client {
+    let mut client = || Client {
         apis: deployment.apis(),
         history: history.clone(),
         random: StdRng::from_rng(&mut random),
     };
-    let clients: Vec<_> = (0..CLIENTS).map(client).map(|client| tokio::spawn(client.run())).collect();
+    let clients: Vec<_> = (0..CLIENTS).map(|_| tokio::spawn(client().run())).collect();
+    let purges = tokio::spawn(purge_now_and_then(client()));
+    let reader = tokio::spawn(read_changes(deployment.apis(), history.clone()));
 
     let (mut suffered, mut deck) = (BTreeMap::new(), Vec::new());
     let acknowledged = || history.acknowledged_writes.load(SeqCst);
@@ -63,14 +67,41 @@ async fn every_pair_is_linearizable_and_all_agrees_at_rest() {
         client.await.unwrap();
     }
 
+    let (purges, mut reader) = (purges.await.unwrap(), reader.await.unwrap());
+    let removed = check_purges(&deployment, &purges).await;
     check_at_rest(&deployment, &history).await;
+    let mut edges = deployment.stack.db.edges().await;
+    edges.sort();
+    assert!(reader.replay(&deployment.apis()[0]).await == edges, "the feed's replay differs from MySQL");
     deployment.assert_all_alive();
-    let pairs = check_histories(&history);
+    let pairs = check_histories(&history, &purges);
+    println!("{} purges removed {removed} edges; the feed told {} changes", purges.len(), reader.heard);
     let (unanswered, total) = (history.unanswered_writes.load(SeqCst), suffered.values().sum::<u64>());
     println!(
         "{} acknowledged and {unanswered} unanswered writes on {pairs} pairs; {total} faults: {suffered:?}",
         acknowledged()
     );
+}
+
+/// Every purge ends, and leaves no edge from before it. Gives how many they removed.
+async fn check_purges(deployment: &Deployment, purges: &[Purge]) -> i64 {
+    let (db, api) = (&deployment.stack.db, &deployment.apis()[0]);
+    let running = "SELECT COUNT(*) FROM likestream_jobs WHERE finished_at IS NULL";
+    eventually("all purges are done", async || db.number(running).await == 0).await;
+    let pair = |row: &[String]| (row[1].parse().unwrap(), row[2].parse().unwrap());
+    let edges: Vec<(Pair, String)> =
+        db.timed_edges().await.iter().map(|row| (pair(row), row[3].clone())).collect();
+    let mut removed = 0;
+    for purge in purges {
+        let Some((path, accepted_at)) = &purge.accepted else { continue };
+        removed += api.purged(path).await;
+        assert_eq!(
+            edges.iter().find(|(pair, time)| purge.covers(*pair) && time <= accepted_at),
+            None,
+            "{path}"
+        );
+    }
+    removed
 }
 
 /// Rows, counts and lists must agree. What MySQL holds is recorded as a last read of every pair.
@@ -111,10 +142,11 @@ async fn check_at_rest(deployment: &Deployment, history: &History) {
     }
 }
 
-fn check_histories(history: &History) -> usize {
+fn check_histories(history: &History, purges: &[Purge]) -> usize {
     let (by_pair, losses) = (history.by_pair.lock().unwrap(), history.losses.lock().unwrap());
     for (pair, records) in by_pair.iter() {
         let mut records: Vec<Record> = [&records[..], &losses[..]].concat();
+        records.extend(purges.iter().filter(|purge| purge.covers(*pair)).map(Purge::as_record));
         if let Err(culprit) = checker::check(&records) {
             records.retain(|record| record.start < culprit.end);
             records.sort_by_key(|record| record.start);

@@ -178,6 +178,21 @@ impl Api {
         self.walk(list, limit).await.into_iter().map(|(_, id)| id).collect()
     }
 
+    /// Starts a purge of nodes, each as relation, role and id, and gives its path.
+    pub async fn start_purge(&self, nodes: &[[&str; 3]]) -> String {
+        let nodes =
+            nodes.iter().map(|[relation, role, id]| json!({"relation": relation, "role": role, "id": id}));
+        let reply = self.post("/v1/purges", json!({ "nodes": nodes.collect::<Vec<_>>() })).await;
+        assert_eq!((reply.status, &reply.json()["state"]), (202, &json!("running")), "{}", reply.text);
+        reply.headers["location"].to_str().unwrap().into()
+    }
+
+    /// Waits until the purge is done, and gives how many edges it removed.
+    pub async fn purged(&self, path: &str) -> i64 {
+        eventually("the purge is done", async || self.get(path).await.json()["state"] == "done").await;
+        self.get(path).await.ok()["removed"].as_i64().unwrap()
+    }
+
     /// The sum of the series whose name and labels start like this.
     pub async fn metric(&self, series: &str) -> f64 {
         let text = self.get("/metrics").await.text;

@@ -5,6 +5,7 @@
 mod api;
 mod cache;
 mod database;
+mod feed;
 mod machine;
 mod proxy;
 mod redis_servers;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 pub use api::{Api, Reply, edge_path, encode};
 pub use cache::Cache;
 pub use database::Database;
+pub use feed::Reader;
 pub use machine::{
     free_port, free_ports_in_a_row, mysql_program, own_mysql, own_redis, redis_program, scratch_folder,
 };

@@ -23,7 +23,7 @@ pub struct RowsWritten {
 }
 
 impl Session {
-    /// The caller must hold the locks of the pairs' partitions.
+    /// The caller must hold the locks of the pairs' partitions, and should commit next.
     pub async fn apply(&mut self, batch: &FinalState) -> StoreResult<RowsWritten> {
         let existing = self.edges(&batch.keys().collect::<Vec<_>>()).await?;
         let change = |((pair, last), from): ((&Pair, &LastChange), _)| RowChange {
@@ -32,7 +32,10 @@ impl Session {
             to: last.created_at(),
         };
         let changes: Vec<RowChange> = batch.iter().zip(existing).map(change).collect();
-        self.write_rows(&changes).await
+        let written = self.write_rows(&changes).await?;
+        let flips = batch.iter().zip(&changes).filter(|(_, row)| row.from.is_some() != row.to.is_some());
+        self.log_changes(&flips.map(|(flip, _)| flip).collect::<Vec<_>>()).await?;
+        Ok(written)
     }
 
     /// Nothing else may change these pairs meanwhile.

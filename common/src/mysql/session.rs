@@ -27,6 +27,8 @@ pub enum NamedLock<'a> {
     /// Held by the import that is at work on the relation.
     Import(&'a Relation),
     Migration,
+    /// Only spares double work: two consumers may safely run one purge.
+    Purges,
     Recovery,
     Recount,
     /// Held by one of the consumers whose Redis is healthy and current.
@@ -94,6 +96,7 @@ impl Session {
                 &format!("import:{:016x}", CRC64.checksum(relation.as_str().as_bytes()))
             }
             NamedLock::Migration => "migration",
+            NamedLock::Purges => "purges",
             NamedLock::Recovery => "recovery",
             NamedLock::Recount => "recount",
             NamedLock::Serving => "serving",
@@ -108,8 +111,13 @@ impl Session {
     }
 
     pub(super) async fn execute(&mut self, query: Query<'_>) -> StoreResult<()> {
+        self.count_affected(query).await.map(drop)
+    }
+
+    /// Gives the number of rows that the statement found or made.
+    pub(super) async fn count_affected(&mut self, query: Query<'_>) -> StoreResult<u64> {
         let result = limited(self.timeout, query.execute(&mut self.connection)).await;
-        self.judge(result).map(drop)
+        self.judge(result).map(|done| done.rows_affected())
     }
 
     pub(super) async fn rows(&mut self, query: Query<'_>) -> StoreResult<Vec<MySqlRow>> {

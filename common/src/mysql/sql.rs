@@ -37,6 +37,9 @@ pub(super) const SAME_NODE: &str = "c.relation = j.relation AND c.role = j.role 
 /// A primary that was demoted in a failover still answers, with rows that are falling behind.
 pub(super) const IS_READ_ONLY: &str = "(@@global.read_only OR @@global.innodb_read_only)";
 
+/// MySQL's clock, in microseconds.
+pub(super) const NOW: &str = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', UTC_TIMESTAMP(6))";
+
 /// The stamp of the edge `e`. It does not depend on the session's time zone.
 pub(super) const STAMP: &str = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', e.created_at)";
 

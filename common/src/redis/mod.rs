@@ -4,6 +4,7 @@ mod connection;
 mod discovery;
 mod inspect;
 mod keys;
+mod limits;
 mod loads;
 mod mirror;
 mod nodes;
@@ -28,6 +29,7 @@ use std::time::Duration;
 
 pub use inspect::CachedNode;
 pub use keys::Part;
+pub use limits::Limits;
 pub use loads::{Load, LoadedSet, Ticket};
 pub use mirror::{Mirror, MirrorRequest, Mirrored};
 pub use page::{CachedPage, PageLoad};
@@ -38,7 +40,7 @@ pub use scope::Scope;
 pub use server::ServerInfo;
 pub use survey::{PartitionState, PartitionSurvey, Survey};
 pub use wake::Signal;
-pub use write::{Limits, Outcome, TargetHalf, WriteRequest, Written};
+pub use write::{Outcome, TargetHalf, WriteRequest, Written};
 
 use self::keys::Keys;
 use self::nodes::Nodes;

@@ -9,6 +9,7 @@ use super::{Cause, Redis, Scope};
 use crate::{Generation, Partition, Stamp, StoreError, StoreResult};
 
 static SURVEY: Script = script!("survey", "streams");
+static RAISE_CLOCK: Script = script!("raise_clock");
 static INGEST_HEARTBEAT: Script = script!("ingest_heartbeat");
 
 /// A process that has been silent for this long counts as gone.
@@ -99,6 +100,14 @@ impl Redis {
         let scopes: Vec<Vec<PartitionSurvey>> =
             self.call_everywhere(&SURVEY, json!({ "timeout_us": SILENCE_US })).await?;
         Ok(Survey { partitions: scopes.into_iter().flatten().collect() })
+    }
+
+    /// A stamp that no change before the call is above, and that every change after it is above.
+    pub(crate) async fn draw_line(&self) -> StoreResult<Stamp> {
+        let survey = self.survey().await?;
+        let clocks = survey.partitions.iter().map(|partition| partition.clock.max(partition.now));
+        let line = clocks.max().filter(|_| survey.is_open()).ok_or(StoreError::Closed)?;
+        self.call_everywhere::<bool>(&RAISE_CLOCK, line).await.map(|_| line)
     }
 
     /// Succeeds as soon as one scope serves, so that one node of a cluster cannot make every ingest unready.

@@ -2,19 +2,11 @@ use serde::Serialize;
 
 use super::loads::{Load, LoadsInput, Ticket};
 use super::script::{CacheInput, Cell, Script, script, unpack};
-use super::{Redis, Scope, Signal};
+use super::{Limits, Question, Redis, Scope, Signal};
 use crate::settings::CacheSettings;
 use crate::{Change, LastChange, Role, Stamp, StoreResult, entry};
 
 static WRITE: Script = script!(first_line: "#!lua", "write", "sets", "nodes", "pins");
-
-/// How much may wait in Redis before writes are refused.
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct Limits {
-    pub backlog: u64,
-    pub pinned: u64,
-    pub bytes: u64,
-}
 
 /// One caller's changes. Those of one actor apply in order.
 #[derive(Debug)]
@@ -23,6 +15,22 @@ pub struct WriteRequest {
     pub loads: Vec<Load>,
     /// The caller will wait for the commit.
     pub is_urgent: bool,
+}
+
+impl WriteRequest {
+    /// What must be loaded before the changes that missed can be applied.
+    pub fn unknown(&self, outcomes: &[Outcome]) -> Question {
+        let (mut counts, mut pairs) = (Vec::new(), Vec::new());
+        for (Change { pair, .. }, outcome) in self.changes.iter().zip(outcomes) {
+            let Outcome::Miss { pair: is_pair_unknown, actor_count, target_count } = *outcome else {
+                continue;
+            };
+            pairs.extend(is_pair_unknown.then(|| (pair.node(Role::Actor), pair.target.clone())));
+            counts.extend(actor_count.then(|| pair.node(Role::Actor)));
+            counts.extend(target_count.then(|| pair.node(Role::Target)));
+        }
+        Question::gather(counts.into_iter(), pairs.into_iter())
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -66,6 +74,7 @@ struct Input<'a> {
     #[serde(flatten)]
     cache: CacheInput,
     limits: Limits,
+    cutoff: Option<Stamp>,
     wake_channel: String,
     loads: LoadsInput<'a>,
     events: Vec<Cell<'a>>,
@@ -73,12 +82,14 @@ struct Input<'a> {
 
 impl Redis {
     /// Applies requests whose actors are in the scope, in one atomic call, and gives an outcome for each change of each.
+    /// With a `cutoff` they are a purge's, and leave alone a pair that was linked after it.
     pub async fn write(
         &self,
         scope: Scope,
         requests: &[WriteRequest],
         cache: CacheSettings,
         limits: Limits,
+        cutoff: Option<Stamp>,
     ) -> StoreResult<(Ticket, Vec<Vec<Outcome>>)> {
         let mut events = Vec::new();
         for (number, request) in (0..).zip(requests) {
@@ -94,6 +105,7 @@ impl Redis {
         let input = Input {
             cache: cache.into(),
             limits,
+            cutoff,
             wake_channel: self.keys.channel(Signal::Urgent),
             loads,
             events,

@@ -81,14 +81,8 @@ impl Graph {
 
     /// From MySQL alone, so it trails by the flush.
     pub async fn among(&self, among: &Among<'_>) -> Result<Page, Failure> {
-        self.in_time(async {
-            let _place = self.among_places.acquire().await;
-            let read = |mut session: Session| async move {
-                let page = session.among(among).await?;
-                session.finish();
-                Ok(page)
-            };
-            Ok(self.servers.read_mysql(read).await?)
+        self.read_aside(|mut session: Session| async move {
+            session.among(among).await.inspect(|_| session.finish())
         })
         .await
     }

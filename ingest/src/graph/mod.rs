@@ -1,6 +1,8 @@
 //! Reads and writes on the graph: ask Redis, load what it lacks from MySQL, and ask again.
 //! Nothing here knows about HTTP.
 
+mod admin;
+mod changes;
 mod closed;
 mod durable;
 mod gather;
@@ -17,13 +19,14 @@ mod write;
 use std::sync::Arc;
 use std::time::Duration;
 
+use likestream_common::mysql::Session;
 use likestream_common::redis::{ServerInfo, Signal};
 use likestream_common::settings::CacheSettings;
-use likestream_common::status::Status;
-use likestream_common::{Relation, Retry, Store, StoreError};
+use likestream_common::{Relation, Retry, Store, StoreError, StoreResult};
 use metrics::{Counter, counter};
 use tokio::sync::{Semaphore, watch};
 
+pub use self::changes::{ChangesWanted, MAX_WAITING_READERS, Start};
 pub use self::durable::COMMIT_TIMEOUT;
 use self::gather::Gatherer;
 use self::servers::Servers;
@@ -31,7 +34,7 @@ pub use self::write::WriteResult;
 use crate::IngestSettings;
 
 /// Leaves most of the connections to loads, which writes wait for.
-const PARALLEL_AMONG_QUERIES: usize = 4;
+const PARALLEL_SIDE_QUERIES: usize = 4;
 
 #[derive(Debug)]
 pub enum Failure {
@@ -42,6 +45,10 @@ pub enum Failure {
     /// The write was applied to a cache that has since been discarded.
     Superseded,
     Importing(Relation),
+    ChangesOff,
+    CursorExpired,
+    TooManyReaders,
+    TooManyPurges,
 }
 
 impl From<StoreError> for Failure {
@@ -64,7 +71,9 @@ pub struct Graph {
     right_guesses: preload::RightGuesses,
     closed_relations: Gatherer<closed::ClosedRelations>,
     all_open_in: closed::AllOpenIn,
-    among_places: Semaphore,
+    heads: Gatherer<changes::Heads>,
+    waiting_readers: Semaphore,
+    side_places: Semaphore,
     hits: Counter,
     misses: Counter,
     changed: Counter,
@@ -87,7 +96,9 @@ impl Graph {
             checkpoints: Gatherer::start(durable::Checkpoints, &servers),
             closed_relations: Gatherer::start(closed::ClosedRelations, &servers),
             all_open_in: Default::default(),
-            among_places: Semaphore::new(PARALLEL_AMONG_QUERIES),
+            heads: Gatherer::start(changes::Heads, &servers),
+            waiting_readers: Semaphore::new(MAX_WAITING_READERS),
+            side_places: Semaphore::new(PARALLEL_SIDE_QUERIES),
             hits: counter!("likestream_cache_requests_total", "result" => "hit"),
             misses: counter!("likestream_cache_requests_total", "result" => "miss"),
             changed: counter!("likestream_writes_total", "changed" => "true"),
@@ -112,8 +123,16 @@ impl Graph {
         self.in_time(async { Ok(self.servers.store.redis.check_any_open().await?) }).await
     }
 
-    pub async fn status(&self) -> Result<Status, Failure> {
-        self.in_time(async { Ok(self.servers.store.status(self.servers.timeout / 2).await?) }).await
+    /// A read of MySQL that is no load. `read` finishes its session when it succeeds.
+    async fn read_aside<T, F>(&self, read: impl Fn(Session) -> F) -> Result<T, Failure>
+    where
+        F: Future<Output = StoreResult<T>>,
+    {
+        let in_turn = async {
+            let _place = self.side_places.acquire().await;
+            Ok(self.servers.read_mysql(read).await?)
+        };
+        self.in_time(in_turn).await
     }
 
     async fn in_time<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {

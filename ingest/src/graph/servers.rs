@@ -1,22 +1,17 @@
 //! Redis and MySQL as one ingest process sees them.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use likestream_common::mysql::Session;
 use likestream_common::redis::{Limits, Scope, ServerInfo, Ticket};
-use likestream_common::settings::CacheSettings;
+use likestream_common::settings::{BacklogSettings, CacheSettings};
 use likestream_common::{Outage, Retry, Store, StoreError, StoreResult, telemetry};
 
 use super::recent::Recent;
 use crate::IngestSettings;
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
-/// What cannot be evicted may take this share of Redis's memory. The rest is left for cold reads.
-const HELD_SHARE_OF_MEMORY: f64 = 0.6;
-/// The greatest number that Lua holds exactly.
-const NO_LIMIT: u64 = 1 << 53;
 
 pub struct Servers {
     pub store: Store,
@@ -25,28 +20,28 @@ pub struct Servers {
     pub recent: Recent,
     /// For each scope.
     last_tickets: Vec<Mutex<Option<Ticket>>>,
-    max_backlog: u64,
-    max_pinned: u64,
-    /// For each scope.
-    max_held_bytes: Vec<AtomicU64>,
+    limits: Vec<Mutex<Limits>>,
+    pub backlog: BacklogSettings,
     name: String,
     mysql_outage: Outage,
 }
 
 impl Servers {
     pub fn new(store: Store, server: &ServerInfo, cache: CacheSettings, settings: &IngestSettings) -> Self {
-        metrics::gauge!("likestream_backlog_limit_entries").set(settings.max_backlog);
+        metrics::gauge!("likestream_backlog_limit_entries").set(settings.backlog.max_backlog);
         Self {
-            max_held_bytes: store.redis.scopes().map(|scope| max_held_bytes(server, scope).into()).collect(),
+            limits: store
+                .redis
+                .scopes()
+                .map(|scope| store.redis.limits(scope, settings.backlog, server).into())
+                .collect(),
             name: format!("{:016x}", rand::random::<u64>()),
             recent: Recent::new(cache.cache_ttl),
             last_tickets: store.redis.scopes().map(|_| Mutex::default()).collect(),
             store,
             cache,
             timeout: settings.store_timeout,
-            max_backlog: settings.max_backlog.into(),
-            max_pinned: settings.max_pinned.into(),
-
+            backlog: settings.backlog,
             mysql_outage: Outage::new("mysql"),
         }
     }
@@ -60,14 +55,8 @@ impl Servers {
         *self.last_tickets[scope.index()].lock().unwrap_or_else(PoisonError::into_inner) = Some(ticket);
     }
 
-    /// A script sees only its own scope, so each gets an equal share of the limits.
     pub fn limits(&self, scope: Scope) -> Limits {
-        let scopes = self.max_held_bytes.len() as u64;
-        Limits {
-            backlog: (self.max_backlog / scopes).max(1),
-            pinned: (self.max_pinned / scopes).max(1),
-            bytes: self.max_held_bytes[scope.index()].load(Relaxed),
-        }
+        *self.limits[scope.index()].lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Only a courtesy to `migrate`, which would otherwise wait for our heartbeat to age.
@@ -111,8 +100,9 @@ impl Servers {
             loop {
                 let _ = self.store.redis.ingest_heartbeat(&self.name, false).await;
                 if let Ok(server) = self.store.redis.server_info().await {
-                    for (scope, limit) in self.store.redis.scopes().zip(&self.max_held_bytes) {
-                        limit.store(max_held_bytes(&server, scope), Relaxed);
+                    for (scope, limits) in self.store.redis.scopes().zip(&self.limits) {
+                        *limits.lock().unwrap_or_else(PoisonError::into_inner) =
+                            self.store.redis.limits(scope, self.backlog, &server);
                     }
                 }
                 self.store.redis.survey().await.iter().for_each(telemetry::record_survey);
@@ -132,8 +122,4 @@ impl Servers {
         };
         tokio::join!(redis, mysql);
     }
-}
-
-fn max_held_bytes(server: &ServerInfo, scope: Scope) -> u64 {
-    server.usable_bytes(scope).map_or(NO_LIMIT, |bytes| (bytes as f64 * HELD_SHARE_OF_MEMORY) as u64).max(1)
 }

@@ -1,8 +1,8 @@
 use std::sync::OnceLock;
 
 use futures_util::future::join_all;
-use likestream_common::redis::{Load, Outcome, Question, Scope, TargetHalf, Ticket, WriteRequest, Written};
-use likestream_common::{Change, Generation, Role, Stamp, StoreError, StoreResult};
+use likestream_common::redis::{Load, Outcome, Scope, TargetHalf, Ticket, WriteRequest, Written};
+use likestream_common::{Change, Generation, Stamp, StoreError, StoreResult};
 
 use super::gather::Call;
 use super::preload::Guess;
@@ -25,7 +25,7 @@ impl Call for Writes {
 
     async fn run(&self, servers: &Servers, requests: &[WriteRequest]) -> StoreResult<Vec<Self::Reply>> {
         let (ticket, outcomes) =
-            servers.store.redis.write(self.0, requests, servers.cache, servers.limits(self.0)).await?;
+            servers.store.redis.write(self.0, requests, servers.cache, servers.limits(self.0), None).await?;
         servers.note_ticket(self.0, ticket);
         Ok(outcomes.into_iter().map(|outcomes| (ticket, outcomes)).collect())
     }
@@ -139,7 +139,7 @@ impl Graph {
             if let Some(refusal) = refusal {
                 return Err(refusal.into());
             }
-            let unknown = unknown_of(&request.changes, &outcomes);
+            let unknown = request.unknown(&outcomes);
             loads = request.loads;
             if loads.is_empty() {
                 self.count_cache_use(unknown.size() == 0);
@@ -152,15 +152,4 @@ impl Graph {
             }
         }
     }
-}
-
-fn unknown_of(changes: &[Change], outcomes: &[Outcome]) -> Question {
-    let (mut counts, mut pairs) = (Vec::new(), Vec::new());
-    for (Change { pair, .. }, outcome) in changes.iter().zip(outcomes) {
-        let Outcome::Miss { pair: is_pair_unknown, actor_count, target_count } = *outcome else { continue };
-        pairs.extend(is_pair_unknown.then(|| (pair.node(Role::Actor), pair.target.clone())));
-        counts.extend(actor_count.then(|| pair.node(Role::Actor)));
-        counts.extend(target_count.then(|| pair.node(Role::Target)));
-    }
-    Question::gather(counts.into_iter(), pairs.into_iter())
 }

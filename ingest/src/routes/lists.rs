@@ -11,7 +11,7 @@ use super::Reply;
 use super::schemas::{ActorInPath, RelationInPath, TargetInPath};
 use crate::App;
 use crate::cursor::List;
-use crate::extract::{MAX_ITEMS, Named, Parameters, parse_id};
+use crate::extract::{Named, Parameters, find_relation, parse_id, parse_limit};
 use crate::problem::{Code, Problem};
 
 const DEFAULT_LIMIT: usize = 50;
@@ -101,20 +101,10 @@ async fn page(app: &App, list: List<'_>, options: &PageOptions) -> Reply<Page> {
     Ok(Json(Page { items: items.collect(), next_cursor: page.next.map(|next| list.encode(&next)) }))
 }
 
-fn parse_limit(text: &str) -> Result<usize, Problem> {
-    let limit = text.parse().ok().filter(|limit| (1..=MAX_ITEMS).contains(limit));
-    limit.ok_or_else(|| Problem::invalid(format!("limit must be a whole number from 1 to {MAX_ITEMS}")))
-}
-
 fn parse_among(text: &str, relations: &Relations) -> Result<Node, Problem> {
     let (name, id) = text
         .split_once(':')
         .ok_or_else(|| Problem::invalid("among must be a relation and an id, like follow:ann"))?;
-    let rule = relations.find(name).ok_or_else(|| {
-        Problem::invalid(format!(
-            "the relation in among is not one of {}: {name:?}",
-            relations.names().join(", ")
-        ))
-    })?;
+    let rule = find_relation("the relation in among", name, relations)?;
     Ok(Node::new(&rule.relation, Role::Actor, &parse_id("the id in among", id)?))
 }

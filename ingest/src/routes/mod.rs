@@ -1,5 +1,6 @@
 //! One file for each resource. A handler's annotation is its route, its documentation and its access rule.
 
+mod changes;
 mod counts;
 mod docs;
 mod edges;
@@ -7,6 +8,7 @@ mod events;
 mod lists;
 mod lookup;
 mod probes;
+mod purges;
 mod schemas;
 
 use std::sync::Arc;
@@ -33,6 +35,9 @@ pub fn router(app: Arc<App>) -> (Router, Value) {
         .routes(routes!(lists::list_actors))
         .routes(routes!(lists::list_targets))
         .routes(routes!(lookup::look_up_targets))
+        .routes(routes!(changes::list_changes))
+        .routes(routes!(purges::start_purge, purges::list_purges))
+        .routes(routes!(purges::get_purge))
         .routes(routes!(probes::get_status))
         .routes(routes!(probes::check_health))
         .routes(routes!(probes::check_readiness))

@@ -14,6 +14,8 @@ pub enum System {
     Likestream,
     /// likestream, with `durability=committed`
     Committed,
+    /// likestream, with the change feed on
+    WithChanges,
     Direct,
     CheckThenCache,
     RedisAlone,
@@ -30,11 +32,11 @@ impl System {
 
     /// The baselines come first, because a rate of direct's sets that of a later case.
     pub fn compared_on(workload: Workload) -> &'static [Self] {
-        use System::{CheckThenCache, Committed, Direct, Likestream, RedisAlone};
+        use System::{CheckThenCache, Committed, Direct, Likestream, RedisAlone, WithChanges};
         match workload {
-            Workload::Viral => &[Direct, CheckThenCache, RedisAlone, Likestream, Committed],
+            Workload::Viral => &[Direct, CheckThenCache, RedisAlone, Likestream, WithChanges, Committed],
             Workload::Spread => &[Direct, CheckThenCache, RedisAlone, Likestream],
-            Workload::Batch => &[Likestream],
+            Workload::Batch => &[Likestream, WithChanges],
             Workload::Churn | Workload::Feed | Workload::Mixed => &[Direct, Likestream],
         }
     }

@@ -75,7 +75,9 @@ impl<'a> Stage<'a> {
 
     pub fn start_consumer(&mut self) -> anyhow::Result<()> {
         let (servers, port) = (self.site.servers(&self.case.database()), free_port()?);
-        let arguments = ["consumer", &format!("--metrics-listen=127.0.0.1:{port}")];
+        let listen = format!("--metrics-listen=127.0.0.1:{port}");
+        let mut arguments = vec!["consumer", &listen];
+        arguments.extend((self.case.system == System::WithChanges).then_some("--changes-retention=1h"));
         self.consumer = Some((spawn(self.site, &servers, &arguments)?, port));
         Ok(())
     }

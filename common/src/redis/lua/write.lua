@@ -1,5 +1,6 @@
 -- Applies the events of several requests.
---   input    {cap, ttl_ms, wake_channel, limits = {backlog, pinned, bytes}, loads, events}
+--   input    {cap, ttl_ms, wake_channel, limits = {backlog, pinned, bytes}, cutoff?, loads, events}
+--   cutoff   only for a purge, which leaves later links alone, and whose refusals are no fault
 --   events   a flat list. For each: actor partition, actor node, actor, target partition, target node,
 --            target, linked, the number of its request, is_urgent
 --   ARGV[3…] each event's stream entry
@@ -20,7 +21,7 @@ for number = scope.first, scope.last do
   held.pinned = held.pinned + redis.call('ZCARD', partition.pinned)
   held.bytes = held.bytes + partition.backlog_bytes + partition.pinned_bytes
 end
-local limits, time = input.limits, now()
+local limits, cutoff, time = input.limits, input.cutoff, now()
 
 local function fullness()
   return math.max(held.backlog / limits.backlog, held.pinned / limits.pinned, held.bytes / limits.bytes)
@@ -58,9 +59,9 @@ local function apply(at, entry, must_wait)
   local actor, target = nodes_by_name[events[at + 1]], nodes_by_name[events[at + 4]]
   local target_id, linked = events[at + 5], events[at + 6]
   local partition, score = actor.partition, score_of(actor, target_id)
-  local is_already_so = score and (score > 0) == linked
+  local is_already_so = score and ((score > 0) == linked or (cutoff and score > cutoff))
   if not is_already_so and fullness() >= 1 then
-    partition.has_refused = true
+    partition.has_refused = not cutoff
     return FULL, 0, 0, 0, 0, 0
   end
   local unknown = (score and 0 or UNKNOWN_PAIR) + (actor.count and 0 or UNKNOWN_ACTOR_COUNT)
