@@ -73,7 +73,8 @@ fn check_variables(settings: &Settings) -> anyhow::Result<()> {
         let is_about_access = ["KEY", "SECRET", "TOKEN", "JW"].iter().any(|word| name.contains(word));
         if is_about_access && !settings.keys().any(|key| variable_of(key) == name) {
             bail!(
-                "{name} is not a setting; keys go in LIKESTREAM_READ_KEYS, LIKESTREAM_API_KEYS or LIKESTREAM_ADMIN_KEYS"
+                "{name} is not a setting; keys go in LIKESTREAM_READ_KEYS, LIKESTREAM_API_KEYS or LIKESTREAM_ADMIN_KEYS, \
+                 and tokens are checked by LIKESTREAM_JWT_SECRET or LIKESTREAM_JWKS_URL"
             );
         }
     }

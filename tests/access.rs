@@ -1,11 +1,12 @@
-//! Keys, and keeping secrets secret.
+//! Who may call each route, from which pages, and keeping secrets secret.
 
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::*;
 
-const KEYS: [(&str, &str); 3] = [
+const KEYS: [(&str, &str); 4] = [
+    ("JWT_SECRET", JWT_SECRET),
     ("READ_KEYS", "s3cret-read, s3cret-read-next"),
     ("API_KEYS", "s3cret-api,s3cret-api-next"),
     ("ADMIN_KEYS", "s3cret-admin"),
@@ -33,8 +34,35 @@ fn needed_for(method: &str, route: &str) -> u8 {
         | ("get", "/v1/changes") => 1,
         ("put" | "delete", "/v1/{relation}/actors/{actor}/targets/{target}") | ("post", "/v1/events") => 2,
         ("get", "/v1/status" | "/v1/purges" | "/v1/purges/{id}") | ("post", "/v1/purges") => 3,
+        ("get", "/v1/status/dead-letters" | "/v1/status/nodes") => 3,
         _ => panic!("decide who may call {method} {route}, and add it here"),
     }
+}
+
+/// Each route as its method, its name and a request's path and body, in which ann likes 17.
+async fn routes(api: &Api) -> Vec<(String, String, String, Value)> {
+    let mut routes = Vec::new();
+    for (route, methods) in api.get("/openapi.json").await.ok()["paths"].as_object().unwrap() {
+        let path = route.replace("{relation}", "like").replace("{actor}", "ann").replace("{target}", "17");
+        let path = path.replace("/nodes", "/nodes?id=17");
+        let body = match &*path {
+            "/v1/events" => json!({"events": [{"type": "like", "actor": "ann", "target": "17"}]}),
+            "/v1/purges" => json!({"nodes": [{"relation": "like", "role": "actor", "id": "cy"}]}),
+            _ => json!({"actor": "ann", "targets": ["17"]}),
+        };
+        let methods = methods.as_object().unwrap().keys();
+        routes.extend(methods.map(|method| (method.clone(), route.clone(), path.clone(), body.clone())));
+    }
+    routes
+}
+
+async fn call(api: &Api, credential: &str, method: &str, path: &str, body: &Value) -> Reply {
+    let request = api.request(method.to_uppercase().parse().unwrap(), path);
+    let request = if method == "post" { request.json(body) } else { request };
+    let reply =
+        Reply::of(if credential.is_empty() { request } else { request.bearer_auth(credential) }).await;
+    assert!(!reply.text.contains("s3cret"));
+    reply
 }
 
 #[tokio::test]
@@ -42,30 +70,16 @@ async fn every_route_lets_in_exactly_the_keys_that_it_should() {
     let stack =
         Stack::new(&[&KEYS[..], &[("LOG_LEVEL", "debug"), ("CHANGES_RETENTION", "1h")]].concat()).await;
     let (api, consumer) = stack.both().await;
-    let spec = api.get("/openapi.json").await.ok();
-    for (route, methods) in spec["paths"].as_object().unwrap() {
-        for method in methods.as_object().unwrap().keys() {
-            let path =
-                route.replace("{relation}", "like").replace("{actor}", "ann").replace("{target}", "17");
-            for (key, level) in CALLERS {
-                let mut request = api.request(method.to_uppercase().parse().unwrap(), &path);
-                if method == "post" {
-                    request = request.json(&match &*path {
-                        "/v1/events" => json!({"events": []}),
-                        "/v1/purges" => json!({"nodes": [{"relation": "like", "role": "actor", "id": "cy"}]}),
-                        _ => json!({"targets": []}),
-                    });
+    for (method, route, path, body) in routes(&api).await {
+        for (key, level) in CALLERS {
+            let reply = call(&api, key, &method, &path, &body).await;
+            match level {
+                _ if level >= needed_for(&method, &route) => {
+                    let expected = if route.ends_with("{id}") { 404..=404 } else { 200..=202 };
+                    assert!(expected.contains(&reply.status), "{method} {route} {key}: {reply:?}")
                 }
-                let reply = Reply::of(if key.is_empty() { request } else { request.bearer_auth(key) }).await;
-                assert!(!reply.text.contains("s3cret"));
-                match level {
-                    _ if level >= needed_for(method, route) => {
-                        let expected = if route.ends_with("{id}") { 404..=404 } else { 200..=202 };
-                        assert!(expected.contains(&reply.status), "{method} {route} {key}: {reply:?}")
-                    }
-                    0 => drop(reply.problem(401, "unauthorized")),
-                    _ => drop(reply.problem(403, "forbidden")),
-                }
+                0 => drop(reply.problem(401, "unauthorized")),
+                _ => drop(reply.problem(403, "forbidden")),
             }
         }
     }
@@ -77,6 +91,109 @@ async fn every_route_lets_in_exactly_the_keys_that_it_should() {
     assert_eq!(api.get("/docs").await.status, 200);
     assert_contains(&api.log(), "/v1/status");
     assert!(!(api.log() + &consumer.log()).contains("s3cret"));
+}
+
+/// Whether ann's own token, another user's, and a visitor with none, may call a route.
+fn open_to(method: &str, route: &str, flag: &str) -> [bool; 3] {
+    let (is_public, is_anonymous) = (!flag.is_empty(), flag == ":anonymous");
+    match (method, route) {
+        _ if needed_for(method, route) == 0 => [true; 3],
+        _ if needed_for(method, route) == 2 => [true, false, false],
+        ("get", "/v1/{relation}/actors/{actor}") => [true, is_public, is_anonymous],
+        ("get", "/v1/{relation}/targets/{target}") => [is_public, is_public, is_anonymous],
+        ("get", "/v1/{relation}/targets/{target}/actors") => [is_public, is_public, false],
+        _ if route.starts_with("/v1/{relation}") => [true, is_public, false],
+        _ => [false; 3],
+    }
+}
+
+#[tokio::test]
+async fn every_route_lets_in_exactly_the_tokens_that_it_should() {
+    let site = Site::start().await;
+    let claims = |changes: Value| {
+        let mut claims = json!({"sub": "ann", "iss": "us", "aud": "likes", "exp": seconds_from_now(3600)});
+        let fields = claims.as_object_mut().unwrap();
+        fields.extend(changes.as_object().unwrap().clone());
+        fields.retain(|_, value| !value.is_null());
+        claims
+    };
+    let good =
+        [site.token_with(claims(json!({}))).await, site.token_with(claims(json!({"sub": "bo"}))).await];
+    let mut bad = Vec::new();
+    for (changes, cause) in [
+        (json!({"exp": seconds_from_now(-60)}), "has expired"),
+        (json!({"exp": null}), "`exp`"),
+        (json!({"nbf": seconds_from_now(3000)}), "not valid yet"),
+        (json!({"aud": "billing"}), "`aud`"),
+        (json!({"aud": null}), "`aud`"),
+        (json!({"iss": "them"}), "`iss`"),
+        (json!({"iss": null}), "`iss`"),
+        (json!({"sub": null}), "names no user"),
+        (json!({"sub": ""}), "names no user"),
+    ] {
+        bad.push((site.token_with(claims(changes)).await, cause));
+    }
+    for (algorithm, cause) in [("HS256", "known key"), ("none", "not a signed JWT"), ("ES256", "algorithm")] {
+        bad.push((site.sign(json!({"alg": algorithm}), claims(json!({})), "another key").await, cause));
+    }
+
+    let settings = [("JWT_ISSUER", "us"), ("JWT_AUDIENCE", "likes"), ("LOG_LEVEL", "debug")];
+    let stack = Stack::new(&[&KEYS[..], &settings].concat()).await;
+    let _consumer = stack.consumer().await;
+    for flag in ["", ":public", ":anonymous"] {
+        let api = stack.ingest_with(&[("RELATIONS", &format!("like{flag}"))]).await;
+        api.ready().await;
+        for (method, route, path, body) in routes(&api).await {
+            let callers = [(&*good[0], 403), (&*good[1], 403), ("", 401)];
+            for ((token, refusal), is_open) in callers.into_iter().zip(open_to(&method, &route, flag)) {
+                let reply = call(&api, token, &method, &path, &body).await;
+                assert_eq!(
+                    reply.status,
+                    if is_open { 200 } else { refusal },
+                    "{method} {route} {flag} {token}"
+                );
+            }
+            for (token, cause) in bad.iter().filter(|_| needed_for(&method, &route) > 0) {
+                let reply = call(&api, token, &method, &path, &body).await;
+                assert_contains(&reply.problem(401, "unauthorized"), cause);
+            }
+        }
+        assert!(!api.log().contains(&good[0]));
+    }
+}
+
+#[tokio::test]
+async fn only_the_listed_origins_may_read_replies() {
+    let origins = ("CORS_ORIGINS", "https://App.example.com/, http://localhost:3000");
+    let stack = Stack::new(&[&KEYS[..], &[origins]].concat()).await;
+    let (api, _consumer) = stack.both().await;
+    let without_cors = stack.ingest_with(&[("CORS_ORIGINS", "")]).await;
+    for (api, origin, is_listed) in [
+        (&api, "https://app.example.com", true),
+        (&api, "http://localhost:3000", true),
+        (&api, "http://app.example.com", false),
+        (&api, "https://app.example.com.example.org", false),
+        (&api, "null", false),
+        (&without_cors, "https://app.example.com", false),
+    ] {
+        let path = edge_path("like", "ann", "17");
+        let preflight = api.request(Method::OPTIONS, &path).header("access-control-request-method", "PUT");
+        // A page must be able to read a refusal too, to know that it needs a new token.
+        for request in
+            [preflight, api.with("s3cret-api").request(Method::PUT, &path), api.request(Method::PUT, &path)]
+        {
+            let reply = Reply::of(request.header("origin", origin)).await;
+            let allowed =
+                reply.headers.get("access-control-allow-origin").map(|value| value.to_str().unwrap());
+            assert_eq!(allowed, is_listed.then_some(origin), "{reply:?}");
+        }
+    }
+    for origins in ["*", "example.com", "https://example.com/app", "https://*.example.com"] {
+        assert_contains(
+            &stack.run(&["ingest", "--cors-origins", origins]).await.refusal(),
+            "no path and no *",
+        );
+    }
 }
 
 #[tokio::test]

@@ -31,13 +31,13 @@ fn documented(marker: &str) -> String {
 }
 
 /// A MySQL that speaks TLS, with the documented users, migrated by the one that may.
-struct Site {
+struct Secured {
     stack: Stack,
     mysql_url: String,
     authority: String,
 }
 
-impl Site {
+impl Secured {
     async fn new() -> Self {
         let mut stack = Stack::build(Topology::Single, &[], true).await;
         let folder = stack.folder.path().to_owned();
@@ -97,8 +97,10 @@ impl Site {
 
     /// Goes through every kind of work, and finds that Redis denied nothing, even where we would not mind.
     async fn exercise(&self, redis: &[&Cache], settings: &[(&str, &str)]) {
-        let (stack, settings) =
-            (&self.stack, &[settings, &[("SET_CAP", "2"), ("CHANGES_RETENTION", "1ms")]].concat());
+        let (stack, settings) = (
+            &self.stack,
+            &[settings, &[("SET_CAP", "2"), ("CHANGES_RETENTION", "1ms"), ("RATE_LIMIT", "100/h")]].concat(),
+        );
         let (api, consumer) = tokio::join!(stack.ingest_with(settings), stack.consumer_with(settings));
         api.events(
             numbered("u", 9)
@@ -126,7 +128,9 @@ impl Site {
         }
         assert_eq!(api.unlike("u1", "17").await["target_count"], 8);
         assert_eq!(api.purged(&api.start_purge(&[["follow", "actor", "ann"]]).await).await, 1);
-        api.get("/v1/changes").await.ok();
+        for path in ["/v1/changes", "/v1/status/dead-letters", "/v1/status/nodes?id=17"] {
+            api.get(path).await.ok();
+        }
         eventually("changes are pruned", async || {
             stack.db.number("SELECT COUNT(*) FROM likestream_changes").await == 0
         })
@@ -150,11 +154,11 @@ impl Site {
 
 #[tokio::test]
 async fn one_server_works_over_tls_and_a_wrong_login_or_certificate_is_named() {
-    let (site, port) = (Site::new().await, free_port());
-    let (_server, cache) = site.redis(port, &[]).await;
+    let (secured, port) = (Secured::new().await, free_port());
+    let (_server, cache) = secured.redis(port, &[]).await;
     let url = format!("rediss://likestream:secret@127.0.0.1:{port}");
-    let theirs = site.authority.replace("ours", "theirs");
-    let not_pem = site.authority.replace("ours-ca.pem", "ours.key");
+    let theirs = secured.authority.replace("ours", "theirs");
+    let not_pem = secured.authority.replace("ours-ca.pem", "ours.key");
     for (changes, cause) in [
         (&[("REDIS_URL", &*url.replace("secret", "wrong"))][..], "user and password in LIKESTREAM_REDIS_URL"),
         (&[("REDIS_CA", &theirs)], "LIKESTREAM_REDIS_CA holds its issuer"),
@@ -165,55 +169,62 @@ async fn one_server_works_over_tls_and_a_wrong_login_or_certificate_is_named() {
             &[("REDIS_URL", &url.replace("rediss", "redis")), ("REDIS_CA", "")],
             "rediss if the server needs TLS",
         ),
-        (&[("MYSQL_URL", &site.mysql_url.replace("secret", "wrong"))], "user, password and database"),
+        (&[("MYSQL_URL", &secured.mysql_url.replace("secret", "wrong"))], "user, password and database"),
         (&[("MYSQL_CA", &theirs)], "LIKESTREAM_MYSQL_CA holds its issuer"),
         (
-            &[("MYSQL_URL", &format!("{}?ssl-mode=required", site.mysql_url)), ("MYSQL_CA", "")],
+            &[("MYSQL_URL", &format!("{}?ssl-mode=required", secured.mysql_url)), ("MYSQL_CA", "")],
             "LIKESTREAM_MYSQL_CA holds its issuer",
         ),
-        (&[("MYSQL_URL", &site.mysql_url.replace("127.0.0.1", "localhost"))], "certificate names this host"),
-        (&[("MYSQL_URL", &format!("{}?tls=true", site.mysql_url))], "the parameter \"tls\""),
+        (
+            &[("MYSQL_URL", &secured.mysql_url.replace("127.0.0.1", "localhost"))],
+            "certificate names this host",
+        ),
+        (&[("MYSQL_URL", &format!("{}?tls=true", secured.mysql_url))], "the parameter \"tls\""),
         (&[("MYSQL_CA", "")], "ssl-mode=required"),
     ] {
-        let refusal =
-            run(site.stack.command(&["consumer"], &[&site.settings(&url), changes].concat())).await.refusal();
+        let refusal = run(secured.stack.command(&["consumer"], &[&secured.settings(&url), changes].concat()))
+            .await
+            .refusal();
         assert_contains(&refusal, cause);
         assert!(!refusal.contains("secret"));
     }
     cache.call::<()>(&["ACL", "LOG", "RESET"]).await;
-    site.exercise(&[&cache], &site.settings(&url)).await;
+    secured.exercise(&[&cache], &secured.settings(&url)).await;
 }
 
 #[tokio::test]
 async fn a_cluster_works_over_tls() {
-    let site = Site::new().await;
+    let secured = Secured::new().await;
     let (mut nodes, mut ports) = (Vec::new(), Vec::new());
     let tls_ports = [(); 3].map(|()| free_port());
     for tls_port in tls_ports {
         let bus = free_port();
         nodes.push(
-            site.redis(
-                tls_port,
-                &["--cluster-enabled", "yes", "--tls-cluster", "yes", "--cluster-port", &bus.to_string()],
-            )
-            .await,
+            secured
+                .redis(
+                    tls_port,
+                    &["--cluster-enabled", "yes", "--tls-cluster", "yes", "--cluster-port", &bus.to_string()],
+                )
+                .await,
         );
         ports.push(NodePorts { clients: nodes.last().unwrap().0.port, bus });
     }
     form_cluster(&ports, 3).await.unwrap();
     let url = format!("rediss+cluster://likestream:secret@127.0.0.1:{}", tls_ports[0]);
-    site.exercise(&nodes.iter().map(|(_, cache)| cache).collect::<Vec<_>>(), &site.settings(&url)).await;
+    secured
+        .exercise(&nodes.iter().map(|(_, cache)| cache).collect::<Vec<_>>(), &secured.settings(&url))
+        .await;
 }
 
 #[tokio::test]
 async fn sentinel_works_over_tls_with_a_login_of_its_own() {
-    let site = Site::new().await;
+    let secured = Secured::new().await;
     let [primary, port, plain_port] = [(); 3].map(|()| free_port());
-    let (_server, cache) = site.redis(primary, &[]).await;
+    let (_server, cache) = secured.redis(primary, &[]).await;
     let tls: String =
-        site.tls_settings(port).iter().map(|(name, value)| format!("{name} {value}\n")).collect();
+        secured.tls_settings(port).iter().map(|(name, value)| format!("{name} {value}\n")).collect();
     let user = documented("+sentinel|");
-    let file = site.stack.folder.path().join("sentinel.conf");
+    let file = secured.stack.folder.path().join("sentinel.conf");
     let settings = format!(
         "bind 127.0.0.1\nport {plain_port}\n{tls}tls-replication yes\n{user}user default off\nsentinel monitor main 127.0.0.1 {primary} 1\n"
     );
@@ -226,11 +237,11 @@ async fn sentinel_works_over_tls_with_a_login_of_its_own() {
 
     let url = format!("rediss+sentinel://likestream:secret@127.0.0.1:{port}/main");
     assert_contains(
-        &run(site.stack.command(&["status"], &site.settings(&url))).await.refusal(),
+        &run(secured.stack.command(&["status"], &secured.settings(&url))).await.refusal(),
         "LIKESTREAM_SENTINEL_PASSWORD",
     );
     let login = [("SENTINEL_USER", "likestream"), ("SENTINEL_PASSWORD", "other-secret")];
-    site.exercise(&[&cache], &[&site.settings(&url)[..], &login].concat()).await;
+    secured.exercise(&[&cache], &[&secured.settings(&url)[..], &login].concat()).await;
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! The state of a deployment, in figures and in words. `likestream status` and `GET /v1/status` show it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -11,6 +12,7 @@ use crate::{Relation, Stamp, Store, StoreResult};
 /// Beyond the flush interval, and beyond the time that a frozen consumer can hold a partition.
 const STALLED_AFTER: Duration = Duration::from_secs(20);
 const RECENT: Duration = Duration::from_secs(10);
+const JUST_COMMITTED: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Status {
@@ -19,6 +21,14 @@ pub struct Status {
     /// Nodes that cannot be evicted, because their changes are recent.
     pub pinned: u64,
     pub generation: i64,
+    /// Since Redis was last empty, leaving out what recoveries committed.
+    pub entries_committed: u64,
+    /// Rows of edges and counts that those entries changed.
+    pub rows_written: u64,
+    /// The longest wait of an entry that is waiting now, or was in a commit of the last 2 s.
+    pub commit_lag_ms: u64,
+    /// The names of those that are alive.
+    pub consumers: BTreeSet<String>,
     /// Null while MySQL does not answer.
     #[schema(required)]
     pub dead_letters: Option<i64>,
@@ -81,7 +91,7 @@ impl Store {
             backlog: partition.backlog,
             pending: partition.pending,
             oldest_age_ms: partition.oldest_age().map(|age| age.as_millis() as u64),
-            consumers: partition.consumers,
+            consumers: partition.consumers.len() as u64,
             last_commit: partition.committed_at.map(Stamp::to_rfc3339),
             last_error: partition.error.clone(),
         });
@@ -89,6 +99,16 @@ impl Store {
             backlog: survey.backlog(),
             pinned: survey.pinned(),
             generation: survey.generation().0,
+            entries_committed: survey.partitions.iter().map(|partition| partition.entries_committed).sum(),
+            rows_written: survey.partitions.iter().map(|partition| partition.rows_written).sum(),
+            commit_lag_ms: survey
+                .partitions
+                .iter()
+                .filter_map(commit_lag)
+                .max()
+                .unwrap_or_default()
+                .as_millis() as u64,
+            consumers: survey.partitions.iter().flat_map(|partition| partition.consumers.clone()).collect(),
             dead_letters,
             problems,
             partitions: partitions.collect(),
@@ -103,10 +123,15 @@ impl Store {
     }
 }
 
+fn commit_lag(partition: &PartitionSurvey) -> Option<Duration> {
+    let last_commit = partition.committed_at.filter(|&at| partition.now.since(at) < JUST_COMMITTED);
+    last_commit.map(|_| Duration::from_micros(partition.commit_lag_us)).max(partition.oldest_age())
+}
+
 fn problems(survey: &Survey) -> Vec<String> {
     let partitions = &survey.partitions;
     let mut problems = Vec::new();
-    if partitions.iter().all(|partition| partition.consumers == 0) {
+    if partitions.iter().all(|partition| partition.consumers.is_empty()) {
         let silences =
             partitions.iter().filter_map(|partition| Some(partition.now.since(partition.consumer_seen_at?)));
         problems.push(match silences.min() {

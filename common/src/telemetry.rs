@@ -49,7 +49,7 @@ pub fn record_survey(survey: &Survey) {
     gauge!("likestream_held_bytes").set(partitions.iter().map(|partition| partition.held_bytes).sum::<f64>());
     gauge!("likestream_closed_partitions").set(closed as f64);
     gauge!("likestream_consumers")
-        .set(partitions.iter().map(|partition| partition.consumers).max().unwrap_or(0) as f64);
+        .set(partitions.iter().map(|partition| partition.consumers.len()).max().unwrap_or(0) as f64);
 }
 
 fn describe() {

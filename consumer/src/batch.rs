@@ -81,7 +81,7 @@ pub async fn commit_batch(
     counter!("likestream_commits_total").increment(1);
     histogram!("likestream_commit_lag_seconds").record(oldest_age + began.elapsed());
 
-    store.redis.acknowledge(&rows, &claims).await?;
+    store.redis.acknowledge(&rows, &claims, tally.edge_rows + tally.count_rows).await?;
     Ok(true)
 }
 

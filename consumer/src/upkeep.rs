@@ -29,8 +29,8 @@ pub async fn show_signs_of_life(store: &Store, name: &str, flush_interval: Durat
         survey.iter().for_each(telemetry::record_survey);
         telemetry::run_upkeep();
         // A partition that has just been opened should not look deserted for a whole interval.
-        let is_open =
-            survey.is_ok_and(|survey| survey.partitions.iter().all(|partition| partition.consumers > 0));
+        let is_open = survey
+            .is_ok_and(|survey| survey.partitions.iter().all(|partition| !partition.consumers.is_empty()));
         tokio::time::sleep(if is_open { HEARTBEAT_INTERVAL } else { HEARTBEAT_INTERVAL / 10 }).await;
     }
 }

@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::App;
+use crate::access::{Caller, no_credential};
 use crate::problem::{Code, Problem};
 
 /// Of events in a batch, targets in a lookup, and items in a page.
@@ -58,8 +59,17 @@ pub fn find_relation<'a>(
     relations.find(name).ok_or_else(unknown)
 }
 
-/// The relation and the ids that a route's path names.
+impl FromRequestParts<Arc<App>> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Arc<App>) -> Result<Self, Problem> {
+        parts.extensions.get().cloned().ok_or_else(no_credential)
+    }
+}
+
+/// The relation and the ids that a route's path names, and who named them.
 pub struct Named {
+    pub caller: Caller,
     pub rule: RelationRule,
     actor: Option<Id>,
     target: Option<Id>,
@@ -68,6 +78,12 @@ pub struct Named {
 impl Named {
     pub fn node(&self, role: Role) -> Result<Node, Problem> {
         Ok(Node::new(&self.rule.relation, role, &self.id(role)?))
+    }
+
+    /// The node, if the caller may see its edges.
+    pub fn visible_node(&self, role: Role) -> Result<Node, Problem> {
+        let node = self.node(role)?;
+        self.caller.check_sees_edges(&self.rule, &node).map(|()| node)
     }
 
     pub fn pair(&self) -> Result<Pair, Problem> {
@@ -102,12 +118,17 @@ impl FromRequestParts<Arc<App>> for Named {
         })?;
         let find = |wanted| parameters.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value);
         let name = find("relation").unwrap_or_default();
-        let rule = app.relations.find(name).ok_or_else(|| {
+        let (caller, rule) = (Caller::from_request_parts(parts, app).await?, app.relations.find(name));
+        // A visitor is not told which relations there are.
+        if matches!(caller, Caller::Visitor) && !rule.is_some_and(|rule| caller.sees_counts(rule)) {
+            return Err(no_credential());
+        }
+        let rule = rule.ok_or_else(|| {
             let known = app.relations.names().join(", ");
             Problem::new(Code::UnknownRelation, format!("the relation is not one of {known}: {name:?}"))
         })?;
         let id = |field| find(field).map(|text| parse_id(field, text)).transpose();
-        Ok(Self { rule: rule.clone(), actor: id("actor")?, target: id("target")? })
+        Ok(Self { caller, rule: rule.clone(), actor: id("actor")?, target: id("target")? })
     }
 }
 

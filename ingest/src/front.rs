@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use axum::Router;
-
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::{HeaderName, HeaderValue, Method, StatusCode};
 use axum::middleware::{Next, from_fn_with_state};
@@ -14,11 +13,10 @@ use metrics::{Counter, Histogram, counter, histogram};
 use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::access::{Keys, Level};
-
+use crate::access::{Access, Door};
 use crate::problem::{Code, Problem};
 
-const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const MAX_REQUEST_ID_BYTES: usize = 128;
 const REFUSAL_LOG_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -26,13 +24,13 @@ const REFUSAL_LOG_INTERVAL: Duration = Duration::from_secs(10);
 struct Operation {
     method: String,
     route: String,
-    level: Level,
+    door: Door,
     successes: Counter,
     duration: Histogram,
 }
 
 pub struct Front {
-    keys: Keys,
+    access: Arc<Access>,
     operations: Vec<Operation>,
     in_flight: Semaphore,
     max_in_flight: u32,
@@ -40,13 +38,13 @@ pub struct Front {
 }
 
 impl Front {
-    pub fn new(keys: Keys, spec: &Value, max_in_flight: u32) -> Self {
+    pub fn new(access: Arc<Access>, spec: &Value, max_in_flight: u32) -> Self {
         let paths = spec["paths"].as_object().into_iter().flatten();
         let operations = paths.flat_map(|(route, methods)| {
             methods.as_object().into_iter().flatten().map(|(method, operation)| Operation {
                 method: method.to_uppercase(),
                 route: route.clone(),
-                level: Level::from_role(operation["security"][0]["key"][0].as_str()),
+                door: Door::of(operation),
                 successes: count_of(&method.to_uppercase(), route, StatusCode::OK),
                 duration: histogram!("likestream_request_duration_seconds", "route" => route.clone()),
             })
@@ -55,7 +53,7 @@ impl Front {
             counter!("likestream_refusals_total", "code" => code.name()).increment(0);
         }
         Self {
-            keys,
+            access,
             operations: operations.collect(),
             in_flight: Semaphore::new(max_in_flight as usize),
             max_in_flight,
@@ -73,18 +71,19 @@ impl Front {
         self.operations.iter().find(|operation| operation.route == route && operation.method == method)
     }
 
-    /// Probes, metrics and docs need no key and no place, so they answer under any load.
-    fn admit(
+    /// Probes, metrics and pages need no key and no place, so they answer under any load.
+    async fn admit(
         &self,
-        request: &Request,
+        request: &mut Request,
         operation: Option<&Operation>,
     ) -> Result<Option<SemaphorePermit<'_>>, Problem> {
         let path = request.uri().path();
         if path != "/v1" && !path.starts_with("/v1/") {
             return Ok(None);
         }
-        // With no operation the answer is a 404 or a 405, which any key may see.
-        self.keys.authorize(request.headers(), operation.map_or(Level::Read, |operation| operation.level))?;
+        let door = operation.map_or(Door::OF_NO_ROUTE, |operation| operation.door);
+        let caller = self.access.admit(request.headers(), door).await?;
+        request.extensions_mut().insert(caller);
         self.in_flight.try_acquire().map(Some).map_err(|_| {
             let limit = self.max_in_flight;
             Problem::new(Code::Unavailable, format!("the server has its limit of {limit} requests in flight"))
@@ -102,11 +101,11 @@ impl Front {
     }
 }
 
-async fn handle(State(front): State<Arc<Front>>, request: Request, next: Next) -> Response {
+async fn handle(State(front): State<Arc<Front>>, mut request: Request, next: Next) -> Response {
     let began = Instant::now();
     let id = request_id(&request);
     let operation = front.operation(&request);
-    let mut response = match front.admit(&request, operation) {
+    let mut response = match front.admit(&mut request, operation).await {
         Ok(_place) => next.run(request).await,
         Err(problem) => problem.into_response(),
     };

@@ -2,6 +2,7 @@
 
 mod access;
 mod body;
+mod cors;
 mod cursor;
 mod extract;
 mod front;
@@ -26,7 +27,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use settings::IngestSettings;
 
-use crate::access::Keys;
+use crate::access::Access;
 use crate::front::Front;
 use crate::graph::Graph;
 
@@ -43,7 +44,8 @@ struct App {
 /// An ingest that has passed its start-up checks and holds its port.
 pub struct Ingest {
     app: Arc<App>,
-    keys: Keys,
+    access: Arc<Access>,
+    serves_demo: bool,
     listener: TcpListener,
     settings: IngestSettings,
 }
@@ -55,8 +57,8 @@ impl Ingest {
         settings: &IngestSettings,
     ) -> anyhow::Result<Self> {
         telemetry::install();
-        let keys = Keys::new(settings)?;
-        if keys.is_open() && !settings.listen.ip().is_loopback() && !settings.insecure_no_auth {
+        let access = Arc::new(Access::new(settings)?);
+        if access.is_open() && !settings.listen.ip().is_loopback() && !settings.insecure_no_auth {
             bail!(
                 "refusing to listen on {} with no keys; set LIKESTREAM_API_KEYS, or pass --insecure-no-auth",
                 settings.listen
@@ -73,7 +75,14 @@ impl Ingest {
             body_bytes: Arc::new(Semaphore::new(body::MAX_HELD_BYTES)),
             stopping: CancellationToken::new(),
         };
-        Ok(Self { app: Arc::new(app), keys, listener, settings: settings.clone() })
+        Ok(Self { app: Arc::new(app), access, serves_demo: false, listener, settings: settings.clone() })
+    }
+
+    /// The demo acts as any user and reads the status, so it works only on an open service. Says whether it will.
+    pub fn offer_demo(&mut self) -> bool {
+        let has_its_relations = ["like", "follow"].iter().all(|name| self.app.relations.find(name).is_some());
+        self.serves_demo = self.access.is_open() && has_its_relations;
+        self.serves_demo
     }
 
     pub fn address(&self) -> std::io::Result<SocketAddr> {
@@ -90,10 +99,14 @@ impl Ingest {
 
     /// Serves until `shutdown`, and then finishes the requests under way.
     pub async fn serve(self, shutdown: CancellationToken) -> anyhow::Result<()> {
-        tracing::info!(address = %self.address()?, needs_keys = !self.keys.is_open(), "ingest started");
-        let Self { app, keys, listener, settings } = self;
-        let (router, spec) = routes::router(app.clone());
-        let router = Front::new(keys, &spec, settings.max_in_flight).wrap(router);
+        tracing::info!(address = %self.address()?, needs_keys = !self.access.is_open(), "ingest started");
+        let Self { app, access, serves_demo, listener, settings } = self;
+        let (router, spec) = routes::router(app.clone(), serves_demo);
+        let mut router = Front::new(access.clone(), &spec, settings.max_in_flight).wrap(router);
+        if let Some(origins) = &settings.cors_origins {
+            // Outermost: a preflight has no credential, and a page must be able to read a refusal.
+            router = router.layer(origins.layer());
+        }
         let limits = http::Limits {
             max_connections: settings.max_connections as usize,
             header_timeout: settings.header_timeout,
@@ -106,6 +119,7 @@ impl Ingest {
         tokio::select! {
             _ = join(http::serve(listener, router, limits, shutdown.clone()), stop) => {}
             () = app.graph.watch_servers() => {}
+            () = access.keep_current() => {}
         }
         app.graph.leave().await;
         tracing::info!("ingest stopped");

@@ -36,6 +36,11 @@ pub fn complete(generated: &utoipa::openapi::OpenApi) -> Value {
         "description": "A read key (role `read`), an API key (`write` too) or an admin key (`admin` too). \
             A server with no keys set needs none.",
     });
+    spec["components"]["securitySchemes"]["token"] = json!({
+        "type": "http", "scheme": "bearer", "bearerFormat": "JWT",
+        "description": "An end user's token. It writes only as its `sub`, and reads its own edges and the relations \
+            marked `:public`. With no credential, only the counts of a relation marked `:anonymous` can be read.",
+    });
     for (route, methods) in spec["paths"].as_object_mut().into_iter().flatten() {
         for (method, operation) in methods.as_object_mut().into_iter().flatten() {
             let mut by_status = BTreeMap::<u16, Vec<(Code, &str)>>::new();
@@ -57,11 +62,11 @@ fn errors_of(route: &str, method: &str, operation: &Value) -> Vec<(Code, &'stati
     };
     let (is_api, has_body) = (route.starts_with("/v1/"), operation.get("requestBody").is_some());
     let (reads_body, writes) = (method != "get", takes("durability"));
-    let role = &operation["security"][0]["key"][0];
+
     [
         (is_api, Code::InvalidRequest, "query parameter limt: unknown field `limt`"),
         (
-            has_body || takes("actor") || takes("target"),
+            has_body || takes("actor") || takes("target") || route.ends_with("/nodes"),
             Code::InvalidId,
             "actor starts or ends with white space",
         ),
@@ -72,7 +77,8 @@ fn errors_of(route: &str, method: &str, operation: &Value) -> Vec<(Code, &'stati
             "target is the actor itself, which `follow` does not allow",
         ),
         (is_api, Code::Unauthorized, "send a key in the header `Authorization: Bearer <key>`"),
-        (is_api && role != "read", Code::Forbidden, "a read key cannot write"),
+        (is_api, Code::Forbidden, "this request needs a key, not an end user's token"),
+        (writes, Code::RateLimited, "an actor may write 30 times in 10s; wait for Retry-After"),
         (
             route.contains("{relation}"),
             Code::UnknownRelation,
@@ -118,9 +124,9 @@ fn response(errors: &[(Code, &str)]) -> Value {
             "application/problem+json": { "schema": { "$ref": "#/components/schemas/Problem" }, "examples": examples },
         },
     });
-    if errors.iter().any(|(code, _)| *code == Code::Unavailable) {
+    if errors.iter().any(|(code, _)| matches!(code, Code::Unavailable | Code::RateLimited)) {
         response["headers"]["Retry-After"] = json!({
-            "description": "Seconds to wait. A write may or may not have been applied.",
+            "description": "Seconds to wait. After a 503, a write may or may not have been applied.",
             "schema": { "type": "integer" },
         });
     }

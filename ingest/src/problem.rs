@@ -29,6 +29,7 @@ pub enum Code {
     AlreadyLinked,
     TooLarge,
     UnsupportedMediaType,
+    RateLimited,
     Unavailable,
     BacklogFull,
     NotCommittedYet,
@@ -59,6 +60,7 @@ impl Code {
             Self::AlreadyLinked => ("already_linked", StatusCode::PRECONDITION_FAILED),
             Self::TooLarge => ("too_large", StatusCode::PAYLOAD_TOO_LARGE),
             Self::UnsupportedMediaType => ("unsupported_media_type", StatusCode::UNSUPPORTED_MEDIA_TYPE),
+            Self::RateLimited => ("rate_limited", StatusCode::TOO_MANY_REQUESTS),
             Self::Unavailable => ("unavailable", StatusCode::SERVICE_UNAVAILABLE),
             Self::BacklogFull => ("backlog_full", StatusCode::SERVICE_UNAVAILABLE),
             Self::NotCommittedYet => ("not_committed_yet", StatusCode::SERVICE_UNAVAILABLE),
@@ -71,6 +73,8 @@ impl Code {
 pub struct Problem {
     #[serde(skip)]
     pub kind: Code,
+    #[serde(skip)]
+    retry_after_seconds: u32,
     #[schema(example = "about:blank")]
     r#type: &'static str,
     title: &'static str,
@@ -97,6 +101,7 @@ impl Problem {
     pub fn new(kind: Code, detail: impl AsRef<str>) -> Self {
         Self {
             kind,
+            retry_after_seconds: 1,
             r#type: "about:blank",
             title: kind.status().canonical_reason().unwrap_or_default(),
             status: kind.status().as_u16(),
@@ -128,7 +133,9 @@ impl IntoResponse for Problem {
         let headers = response.headers_mut();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
         match self.kind.status() {
-            StatusCode::SERVICE_UNAVAILABLE => headers.insert(RETRY_AFTER, HeaderValue::from_static("1")),
+            StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS => {
+                headers.insert(RETRY_AFTER, self.retry_after_seconds.into())
+            }
             StatusCode::UNAUTHORIZED => headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
             _ => None,
         };
@@ -152,6 +159,21 @@ impl From<Failure> for Problem {
             }
             Failure::Importing(relation) => {
                 unavailable(&format!("`{relation}` is closed while an import writes to it"))
+            }
+            Failure::RateLimited { rate, wait, can_ever_pass } => {
+                let advice = if can_ever_pass {
+                    "wait for Retry-After"
+                } else {
+                    "this batch alone has more, so split it"
+                };
+                let detail = format!(
+                    "an actor may write {} times in {:?}; {advice}. Nothing was applied",
+                    rate.writes, rate.window
+                );
+                Self {
+                    retry_after_seconds: wait.as_secs_f64().ceil() as u32,
+                    ..Self::new(Code::RateLimited, detail)
+                }
             }
             Failure::ChangesOff => Self::new(
                 Code::NotFound,

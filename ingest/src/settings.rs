@@ -3,7 +3,10 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use clap::{Args, value_parser};
+use likestream_common::redis::Rate;
 use likestream_common::settings::{BacklogSettings, RelationSettings, Secret, parse_address, parse_duration};
+
+use crate::cors::Origins;
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Ingest")]
@@ -30,6 +33,31 @@ pub struct IngestSettings {
     #[arg(long, env = "LIKESTREAM_ADMIN_KEYS", value_name = "KEYS")]
     #[arg(hide_env_values = true, allow_hyphen_values = true)]
     pub admin_keys: Option<Secret>,
+
+    /// The secret that signs end users' tokens (HS256)
+    #[arg(long, env = "LIKESTREAM_JWT_SECRET", value_name = "SECRET")]
+    #[arg(hide_env_values = true, allow_hyphen_values = true)]
+    pub jwt_secret: Option<Secret>,
+
+    /// Where the public keys are that sign end users' tokens (RS256, ES256)
+    #[arg(long, env = "LIKESTREAM_JWKS_URL", hide_env_values = true, value_name = "URL")]
+    pub jwks_url: Option<Secret>,
+
+    /// The `iss` that a token must have
+    #[arg(long, env = "LIKESTREAM_JWT_ISSUER", value_name = "TEXT")]
+    pub jwt_issuer: Option<String>,
+
+    /// The `aud` that a token must have. Without this, a token must have none
+    #[arg(long, env = "LIKESTREAM_JWT_AUDIENCE", value_name = "TEXT")]
+    pub jwt_audience: Option<String>,
+
+    /// The origins whose pages may call the API, separated by commas
+    #[arg(long, env = "LIKESTREAM_CORS_ORIGINS", value_name = "LIST")]
+    pub cors_origins: Option<Origins>,
+
+    /// The most writes of one actor in a time, such as 30/10s
+    #[arg(long, env = "LIKESTREAM_RATE_LIMIT", value_name = "N/TIME")]
+    pub rate_limit: Option<Rate>,
 
     /// Listen beyond loopback even with no keys
     #[arg(long, env = "LIKESTREAM_INSECURE_NO_AUTH", value_parser = BoolishValueParser::new())]

@@ -132,13 +132,13 @@ async fn run_services(
     shutdown: &CancellationToken,
 ) -> anyhow::Result<()> {
     migrate(servers, None).await?;
-    let ingest = Ingest::start(servers, options.cache, &options.ingest).await?;
-    let address = ingest.address()?;
+    let mut ingest = Ingest::start(servers, options.cache, &options.ingest).await?;
+    let (address, has_demo) = (ingest.address()?, ingest.offer_demo());
     // The consumer outlasts ingest, so that `committed` writes under way can finish.
     let ingest_stopped = CancellationToken::new();
     let serve = async {
         if shutdown.run_until_cancelled(ingest.ready()).await.is_some() {
-            announce(address, options)?;
+            announce(address, has_demo, options)?;
             ingest.serve(shutdown.clone()).await?;
         }
         ingest_stopped.cancel();
@@ -148,22 +148,28 @@ async fn run_services(
     tokio::try_join!(serve, consume).map(drop)
 }
 
-fn announce(address: SocketAddr, options: &DevOptions) -> std::io::Result<()> {
+fn announce(address: SocketAddr, has_demo: bool, options: &DevOptions) -> std::io::Result<()> {
     let DevOptions { redis_port, mysql_port, .. } = options;
     writeln!(
         std::io::stdout(),
         "
 likestream is ready. Ctrl-C stops it; the data stays in {folder}.
 
-  API    http://{address}    (docs: http://{address}/docs)
-  Redis  redis-cli {follows_slots}-p {redis_port}
-  MySQL  mysql -h 127.0.0.1 -P {mysql_port} -u root {DATABASE}
+  Demo     {demo}
+  Console  http://{address}/console
+  API      http://{address}    (docs: http://{address}/docs)
+  Redis    redis-cli {follows_slots}-p {redis_port}
+  MySQL    mysql -h 127.0.0.1 -P {mysql_port} -u root {DATABASE}
 
 Try:  curl -X PUT http://{address}/v1/like/actors/ann/targets/17
 
 For the other commands:
   export LIKESTREAM_REDIS_URL={redis_url} LIKESTREAM_MYSQL_URL=mysql://root@127.0.0.1:{mysql_port}/{DATABASE}
 ",
+        demo = match has_demo {
+            true => format!("http://{address}/demo"),
+            false => "off: it needs `like` and `follow`, and no keys or tokens".into(),
+        },
         folder = options.data_dir.display(),
         follows_slots = if options.cluster { "-c " } else { "" },
         redis_url = options.redis_url(),

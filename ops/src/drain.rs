@@ -46,7 +46,7 @@ pub(crate) async fn catch_up(store: &Store) -> bool {
     const PATIENCE: Duration = Duration::from_secs(30);
     match store.redis.survey().await {
         Ok(start) if start.backlog() == 0 => true,
-        Ok(start) if start.partitions.iter().any(|partition| partition.consumers > 0) => {
+        Ok(start) if start.partitions.iter().any(|partition| !partition.consumers.is_empty()) => {
             tokio::time::timeout(PATIENCE, wait(store, &start)).await.is_ok()
         }
         _ => false,

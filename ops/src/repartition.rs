@@ -47,7 +47,7 @@ pub async fn run(servers: &ServerSettings, wanted: Partitions) -> anyhow::Result
 
 fn check_drained_and_stopped(survey: &Survey, rows: &[PartitionRow]) -> anyhow::Result<()> {
     let partitions = &survey.partitions;
-    if partitions.iter().any(|partition| partition.ingests + partition.consumers > 0) {
+    if partitions.iter().any(|partition| partition.ingests > 0 || !partition.consumers.is_empty()) {
         bail!("an ingest or a consumer was running in the last 5 s; {STEPS}");
     }
     if survey.backlog() > 0 {

@@ -11,6 +11,7 @@ use super::{PATIENCE, eventually};
 pub struct Api {
     client: Client,
     pub port: u16,
+    credential: Option<String>,
 }
 
 #[derive(Debug)]
@@ -49,7 +50,7 @@ impl Reply {
         assert_eq!((self.status, body["code"].as_str()), (status, Some(code)), "{body}");
         assert_eq!(self.headers["content-type"], "application/problem+json");
         assert_eq!(body["status"], status);
-        assert_eq!(self.headers.contains_key("retry-after"), status == 503);
+        assert_eq!(self.headers.contains_key("retry-after"), matches!(status, 429 | 503));
         body["detail"].as_str().unwrap().into()
     }
 }
@@ -67,11 +68,21 @@ impl Api {
         // reqwest wants one even for plain HTTP.
         #[expect(deprecated, reason = "the Redis and MySQL clients use this provider too")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        Self { client: Client::builder().no_proxy().timeout(PATIENCE).build().unwrap(), port }
+        let client = Client::builder().no_proxy().timeout(PATIENCE).build().unwrap();
+        Self { client, port, credential: None }
+    }
+
+    /// A client that sends this key or token.
+    pub fn with(&self, credential: &str) -> Self {
+        Self { credential: Some(credential.into()), ..self.clone() }
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("http://127.0.0.1:{}{path}", self.port)
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.client.request(method, format!("http://127.0.0.1:{}{path}", self.port))
+        self.credential.iter().fold(self.client.request(method, self.url(path)), RequestBuilder::bearer_auth)
     }
 
     pub async fn try_get(&self, path: &str) -> Option<Reply> {

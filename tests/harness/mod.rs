@@ -3,6 +3,7 @@
 //! `TEST_MYSQLD` and `TEST_REDIS_SERVER` name the server programs. A missing server fails the test.
 
 mod api;
+mod browser;
 mod cache;
 mod database;
 mod feed;
@@ -11,11 +12,13 @@ mod proxy;
 mod redis_servers;
 mod reshaping;
 mod service;
+mod site;
 mod stack;
 
 use std::time::{Duration, Instant};
 
 pub use api::{Api, Reply, edge_path, encode};
+pub use browser::Browser;
 pub use cache::Cache;
 pub use database::Database;
 pub use feed::Reader;
@@ -27,6 +30,7 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 pub use redis_servers::{Keeping, RedisServers, Topology};
 pub use service::{Finished, Service, likestream, run};
+pub use site::{JWT_SECRET, Site, seconds_from_now};
 pub use stack::Stack;
 
 /// Only a bound on a failing test. No test passes or fails by how fast the machine is.

@@ -1,21 +1,38 @@
 //! Entries that could not be committed. They are kept, never dropped.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::Serialize;
+use serde_json::{Value, json};
+use utoipa::ToSchema;
+
 use super::Session;
 use super::session::column;
-use crate::entry::Entry;
+use crate::entry::{self, Entry};
 use crate::{Partition, Stamp, StoreResult};
 
 const MAX_REASON_CHARACTERS: usize = 500;
 /// Our entries are under 1 KB. One that something else wrote must not exceed MySQL's packet size.
 const MAX_PAYLOAD_BYTES: usize = 65_536;
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, ToSchema)]
 pub struct DeadLetter {
-    pub partition: Partition,
-    pub entry_id: String,
-    pub reason: String,
-    pub payload: Vec<u8>,
-    pub found_at: Stamp,
+    #[schema(value_type = u16)]
+    partition: Partition,
+    entry_id: String,
+    #[schema(format = DateTime)]
+    found_at: String,
+    reason: String,
+    /// In the shape that `POST /v1/events` takes; null if the entry cannot be decoded.
+    #[schema(required, value_type = Option<Object>)]
+    event: Option<Value>,
+    payload_base64: String,
+}
+
+fn event_of(payload: &[u8]) -> Option<Value> {
+    let change = entry::decode(payload).ok()?;
+    let event_type = format!("{}{}", if change.linked { "" } else { "un" }, change.pair.relation);
+    Some(json!({ "type": event_type, "actor": change.pair.actor, "target": change.pair.target }))
 }
 
 impl Session {
@@ -52,8 +69,9 @@ impl Session {
                 partition: Partition(column::<i32>(row, 0)? as u16),
                 entry_id: column(row, 1)?,
                 reason: column(row, 2)?,
-                payload: column(row, 3)?,
-                found_at: Stamp(column(row, 4)?),
+                event: event_of(column(row, 3)?),
+                payload_base64: STANDARD.encode(column::<&[u8]>(row, 3)?),
+                found_at: Stamp(column(row, 4)?).to_rfc3339(),
             })
         };
         rows.iter().map(letter).collect()

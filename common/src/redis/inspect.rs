@@ -1,4 +1,4 @@
-//! Reading the cache as it is, for `verify`.
+//! Reading the cache as it is, for `verify` and the console.
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -13,7 +13,7 @@ static UNCHANGED_SINCE: Script = script!("unchanged_since");
 
 #[derive(Debug, Deserialize)]
 pub struct CachedNode {
-    /// All its changes are in MySQL. If not, the other fields are empty.
+    /// All its changes are in MySQL. If not, the floor and the members are left out.
     pub is_settled: bool,
     pub count: Option<String>,
     /// Every link above this must be a member.

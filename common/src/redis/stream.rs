@@ -14,7 +14,7 @@ use crate::mysql::PartitionRow;
 use crate::{Partition, StoreError, StoreResult};
 
 static CLAIM: Script = script!("claim", "streams");
-static ACKNOWLEDGE: Script = script!("acknowledge");
+static ACKNOWLEDGE: Script = script!("acknowledge", "streams");
 static HEARTBEAT: Script = script!("heartbeat");
 static NOTE_ERROR: Script = script!("note_error");
 
@@ -40,7 +40,12 @@ impl Redis {
     }
 
     /// Removes entries from the streams. Each row is its partition's, as it was committed with them.
-    pub async fn acknowledge(&self, rows: &[PartitionRow], claims: &[Vec<Entry>]) -> StoreResult<()> {
+    pub async fn acknowledge(
+        &self,
+        rows: &[PartitionRow],
+        claims: &[Vec<Entry>],
+        mut rows_written: u64,
+    ) -> StoreResult<()> {
         let mut by_scope = BTreeMap::<_, Vec<_>>::new();
         for (row, entries) in rows.iter().zip(claims) {
             let Some(last) = entries.last() else { continue };
@@ -48,6 +53,8 @@ impl Redis {
                 "partition": row.partition, "generation": row.generation, "checkpoint": row.checkpoint,
                 "ids": entries.iter().map(|entry| entry.id.to_string()).collect::<Vec<_>>(),
                 "keep_from": last.id.successor().to_string(),
+                // Only the sum over all partitions is shown.
+                "rows": std::mem::take(&mut rows_written),
             }));
         }
         let channel = self.keys.channel(Signal::Committed);

@@ -42,7 +42,12 @@ pub struct PartitionSurvey {
     pub pinned: u64,
     pub held_bytes: f64,
     pub ingests: u64,
-    pub consumers: u64,
+    /// The names of those that are alive.
+    pub consumers: Vec<String>,
+    pub entries_committed: u64,
+    pub rows_written: u64,
+    /// How long the oldest entry of the last commit had waited.
+    pub commit_lag_us: u64,
     pub consumer_seen_at: Option<Stamp>,
     pub committed_at: Option<Stamp>,
     pub flush_interval_ms: Option<u64>,

@@ -12,5 +12,5 @@ pub use edge::{Change, Edge, LastChange, Node, Pair, Role};
 pub use id::{Id, IdError};
 pub use page::{Link, Page};
 pub use partition::{Generation, Partition, Partitions};
-pub use relation::{Relation, RelationRule, Relations};
+pub use relation::{Relation, RelationRule, Relations, Visibility};
 pub use stamp::Stamp;

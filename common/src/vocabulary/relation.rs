@@ -40,11 +40,22 @@ impl fmt::Display for Relation {
     }
 }
 
+/// Who may read a relation beyond its own edges, besides the holders of keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Visibility {
+    Private,
+    /// Every end user.
+    Public,
+    /// Every end user, and its counts anyone at all.
+    Anonymous,
+}
+
 /// A configured relation and its flags.
 #[derive(Clone, Debug)]
 pub struct RelationRule {
     pub relation: Relation,
     pub allows_self_links: bool,
+    pub visibility: Visibility,
 }
 
 impl FromStr for RelationRule {
@@ -56,18 +67,20 @@ impl FromStr for RelationRule {
         if SYSTEM_PATHS.contains(&relation.as_str()) {
             return Err(format!("`{relation}` is a system path and cannot name a relation"));
         }
-        let mut allows_self_links = true;
+        let (mut allows_self_links, mut visibility) = (true, Visibility::Private);
         for flag in parts {
             match flag {
                 "noself" => allows_self_links = false,
+                "public" => visibility = visibility.max(Visibility::Public),
+                "anonymous" => visibility = Visibility::Anonymous,
                 _ => {
                     return Err(format!(
-                        "`{relation}` has the unknown flag {flag:?}; the only flag is `noself`"
+                        "`{relation}` has the unknown flag {flag:?}; the flags are `noself`, `public` and `anonymous`"
                     ));
                 }
             }
         }
-        Ok(Self { relation, allows_self_links })
+        Ok(Self { relation, allows_self_links, visibility })
     }
 }
 
@@ -86,6 +99,10 @@ impl Relations {
             Some(rule) => Some((rule, true)),
             None => Some((self.find(event_type.strip_prefix("un")?)?, false)),
         }
+    }
+
+    pub fn rules(&self) -> &[RelationRule] {
+        &self.0
     }
 
     pub fn names(&self) -> Vec<&str> {

@@ -11,6 +11,7 @@ mod load;
 mod mirror;
 mod peek;
 mod preload;
+mod rate;
 mod read;
 mod recent;
 mod servers;
@@ -20,7 +21,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use likestream_common::mysql::Session;
-use likestream_common::redis::{ServerInfo, Signal};
+use likestream_common::redis::{Rate, ServerInfo, Signal};
 use likestream_common::settings::CacheSettings;
 use likestream_common::{Relation, Retry, Store, StoreError, StoreResult};
 use metrics::{Counter, counter};
@@ -45,6 +46,11 @@ pub enum Failure {
     /// The write was applied to a cache that has since been discarded.
     Superseded,
     Importing(Relation),
+    RateLimited {
+        rate: Rate,
+        wait: Duration,
+        can_ever_pass: bool,
+    },
     ChangesOff,
     CursorExpired,
     TooManyReaders,
@@ -64,6 +70,8 @@ pub struct Graph {
     mirrors: Vec<Gatherer<mirror::Mirrors>>,
     reads: Vec<Gatherer<read::Reads>>,
     peeks: Vec<Gatherer<peek::Peeks>>,
+    write_counts: Vec<Gatherer<rate::Counts>>,
+    rate_limit: Option<Rate>,
     loads: Gatherer<load::Loads>,
     lists: Gatherer<list::Lists>,
     checkpoints: Gatherer<durable::Checkpoints>,
@@ -89,6 +97,12 @@ impl Graph {
             mirrors: scopes().map(|scope| Gatherer::start(mirror::Mirrors(scope), &servers)).collect(),
             reads: scopes().map(|scope| Gatherer::start(read::Reads(scope), &servers)).collect(),
             peeks: scopes().map(|scope| Gatherer::start(peek::Peeks(scope), &servers)).collect(),
+            write_counts: scopes()
+                .filter_map(|scope| {
+                    Some(Gatherer::start(rate::Counts(scope, settings.rate_limit?), &servers))
+                })
+                .collect(),
+            rate_limit: settings.rate_limit,
             commits: watch::Sender::new(()),
             right_guesses: Default::default(),
             loads: Gatherer::start(load::Loads, &servers),

@@ -55,6 +55,9 @@ pub struct Progress<'a> {
 impl Graph {
     /// Applies the changes. With `committed`, returns only once their resulting states are in MySQL.
     pub async fn write(&self, changes: &[Change], committed: bool) -> Result<Vec<WriteResult>, Failure> {
+        if let Some(rate) = self.rate_limit {
+            Box::pin(self.check_rate(rate, changes)).await?;
+        }
         let progress: Vec<Progress> = changes
             .iter()
             .map(|change| Progress { change, applied: OnceLock::new(), target_count: OnceLock::new() })

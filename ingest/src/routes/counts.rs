@@ -3,7 +3,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use likestream_common::redis::Question;
-use likestream_common::{Id, Node, Role};
+use likestream_common::{Id, Role};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -23,25 +23,29 @@ pub struct Count {
 
 /// Count a post's likes, or an account's followers
 #[utoipa::path(
-    get, path = "/v1/{relation}/targets/{target}", tag = "counts", security(("key" = ["read"])),
+    get, path = "/v1/{relation}/targets/{target}", tag = "counts",
+    security(("key" = ["read"]), ("token" = []), ()),
     params(RelationInPath, TargetInPath),
     responses((status = 200, description = "How many actors are linked to the target.", body = Count)),
 )]
 pub async fn count_target(State(app): State<Arc<App>>, named: Named, _: Parameters<Nothing>) -> Reply<Count> {
-    count(&app, named.node(Role::Target)?).await
+    count(&app, &named, Role::Target).await
 }
 
 /// Count the likes that someone gave, or the accounts that they follow
 #[utoipa::path(
-    get, path = "/v1/{relation}/actors/{actor}", tag = "counts", security(("key" = ["read"])),
+    get, path = "/v1/{relation}/actors/{actor}", tag = "counts",
+    security(("key" = ["read"]), ("token" = []), ()),
     params(RelationInPath, ActorInPath),
     responses((status = 200, description = "How many targets the actor is linked to.", body = Count)),
 )]
 pub async fn count_actor(State(app): State<Arc<App>>, named: Named, _: Parameters<Nothing>) -> Reply<Count> {
-    count(&app, named.node(Role::Actor)?).await
+    count(&app, &named, Role::Actor).await
 }
 
-async fn count(app: &App, node: Node) -> Reply<Count> {
+async fn count(app: &App, named: &Named, role: Role) -> Reply<Count> {
+    let node =
+        if named.caller.sees_counts(&named.rule) { named.node(role) } else { named.visible_node(role) }?;
     let id = node.id.clone();
     let answer = app.graph.read(Question { counts: vec![node], pairs: Vec::new() }).await?;
     Ok(Json(Count { id, count: answer.counts[0] }))

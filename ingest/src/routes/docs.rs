@@ -15,8 +15,7 @@ use utoipa_swagger_ui::Config;
 use crate::App;
 use crate::problem::{Code, Problem};
 
-const POLICY: &str =
-    "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'";
+const POLICY: &str = "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'";
 
 pub fn router(spec: &Value) -> Router<Arc<App>> {
     let spec = Bytes::from(spec.to_string());

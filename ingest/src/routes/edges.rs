@@ -29,7 +29,8 @@ pub struct Edge {
 ///
 /// Safe to repeat: a repeat answers `changed: false` and keeps the first `created_at`.
 #[utoipa::path(
-    put, path = "/v1/{relation}/actors/{actor}/targets/{target}", tag = "edges", security(("key" = ["write"])),
+    put, path = "/v1/{relation}/actors/{actor}/targets/{target}", tag = "edges",
+    security(("key" = ["write"]), ("token" = [])),
     params(
         RelationInPath, ActorInPath, TargetInPath, WriteOptions,
         ("If-None-Match" = Option<String>, Header, nullable = false, pattern = r"^\*$",
@@ -54,14 +55,15 @@ pub async fn put_edge(
     if refuses_repeat && !written.changed {
         return Err(Problem::new(Code::AlreadyLinked, "the edge exists already, and If-None-Match is `*`"));
     }
-    Ok(Json(written.into()))
+    Ok(Json(WriteResult::new(written, named.caller.sees_counts(&named.rule))))
 }
 
 /// Unlike or unfollow
 ///
 /// Safe to repeat: a repeat answers `changed: false`.
 #[utoipa::path(
-    delete, path = "/v1/{relation}/actors/{actor}/targets/{target}", tag = "edges", security(("key" = ["write"])),
+    delete, path = "/v1/{relation}/actors/{actor}/targets/{target}", tag = "edges",
+    security(("key" = ["write"]), ("token" = [])),
     params(RelationInPath, ActorInPath, TargetInPath, WriteOptions),
     responses((status = 200, description = "The edge is not linked.", body = WriteResult)),
 )]
@@ -73,18 +75,20 @@ pub async fn delete_edge(
     _: NoBody,
 ) -> Reply<WriteResult> {
     refuse_condition(&headers)?;
-    Ok(Json(write_one(&app, &named, false, &options).await?.into()))
+    let written = write_one(&app, &named, false, &options).await?;
+    Ok(Json(WriteResult::new(written, named.caller.sees_counts(&named.rule))))
 }
 
 /// Is it linked?
 #[utoipa::path(
-    get, path = "/v1/{relation}/actors/{actor}/targets/{target}", tag = "edges", security(("key" = ["read"])),
+    get, path = "/v1/{relation}/actors/{actor}/targets/{target}", tag = "edges",
+    security(("key" = ["read"]), ("token" = [])),
     params(RelationInPath, ActorInPath, TargetInPath),
     responses((status = 200, description = "The state of the edge.", body = Edge)),
 )]
 pub async fn get_edge(State(app): State<Arc<App>>, named: Named, _: Parameters<Nothing>) -> Reply<Edge> {
-    let pair = named.pair()?;
-    let question = Question { counts: Vec::new(), pairs: vec![(pair.node(Role::Actor), vec![pair.target])] };
+    let pairs = vec![(named.visible_node(Role::Actor)?, vec![named.pair()?.target])];
+    let question = Question { counts: Vec::new(), pairs };
     let created_at = app.graph.read(question).await?.links[0][0];
     Ok(Json(Edge { linked: created_at.is_some(), created_at: created_at.map(Stamp::to_rfc3339) }))
 }
@@ -96,6 +100,7 @@ async fn write_one(
     options: &WriteOptions,
 ) -> Result<graph::WriteResult, Problem> {
     let change = Change { pair: named.pair()?, linked };
+    named.caller.check_writes_as(&change.pair.actor)?;
     check_self_link(&named.rule, &change)?;
     Ok(app.graph.write(&[change], options.is_committed()).await?[0])
 }

@@ -12,6 +12,7 @@ use super::Reply;
 use super::edges::{check_self_link, refuse_condition};
 use super::schemas::{JsonId, WriteOptions, WriteResult};
 use crate::App;
+use crate::access::Caller;
 use crate::body::JsonBody;
 use crate::extract::{Parameters, check_item_count, json_id};
 use crate::problem::{Code, EventError, Problem, shorten};
@@ -50,20 +51,27 @@ pub struct EventResults {
 /// The batch is validated whole before any of it is applied. One actor's events apply in order.
 /// It is not atomic: after a 503, send it again.
 #[utoipa::path(
-    post, path = "/v1/events", tag = "edges", security(("key" = ["write"])),
+    post, path = "/v1/events", tag = "edges",
+    security(("key" = ["write"]), ("token" = [])),
     params(WriteOptions), request_body = Events,
     responses((status = 200, description = "Every event was applied.", body = EventResults)),
 )]
 pub async fn post_events(
     State(app): State<Arc<App>>,
+    caller: Caller,
     Parameters(options): Parameters<WriteOptions>,
     headers: HeaderMap,
     JsonBody(body, _share): JsonBody<Events>,
 ) -> Reply<EventResults> {
     refuse_condition(&headers)?;
     let changes = validate(body.events, &app.relations)?;
-    let results = app.graph.write(&changes, options.is_committed()).await?;
-    Ok(Json(EventResults { results: results.into_iter().map(Into::into).collect() }))
+    changes.iter().try_for_each(|change| caller.check_writes_as(&change.pair.actor))?;
+    let written = app.graph.write(&changes, options.is_committed()).await?;
+    let result = |(written, change): (_, &Change)| {
+        let rule = app.relations.find(change.pair.relation.as_str());
+        WriteResult::new(written, rule.is_some_and(|rule| caller.sees_counts(rule)))
+    };
+    Ok(Json(EventResults { results: written.into_iter().zip(&changes).map(result).collect() }))
 }
 
 fn validate(events: Vec<Value>, relations: &Relations) -> Result<Vec<Change>, Problem> {

@@ -10,6 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::Reply;
 use super::schemas::{ActorInPath, RelationInPath, TargetInPath};
 use crate::App;
+use crate::access::Caller;
 use crate::cursor::List;
 use crate::extract::{Named, Parameters, find_relation, parse_id, parse_limit};
 use crate::problem::{Code, Problem};
@@ -51,7 +52,8 @@ struct PageItem {
 ///
 /// An edge that exists throughout a walk appears exactly once.
 #[utoipa::path(
-    get, path = "/v1/{relation}/targets/{target}/actors", tag = "lists", security(("key" = ["read"])),
+    get, path = "/v1/{relation}/targets/{target}/actors", tag = "lists",
+    security(("key" = ["read"]), ("token" = [])),
     params(
         RelationInPath, TargetInPath, PageOptions,
         ("among" = Option<String>, Query, example = "follow:ann", pattern = "^[a-z][a-z0-9_]{0,31}:.+$",
@@ -64,15 +66,20 @@ pub async fn list_actors(
     named: Named,
     Parameters(options): Parameters<PageOptions>,
 ) -> Reply<Page> {
-    let viewer = options.among.as_deref().map(|among| parse_among(among, &app.relations)).transpose()?;
-    page(&app, List { node: &named.node(Role::Target)?, viewer: viewer.as_ref() }, &options).await
+    let viewer = options
+        .among
+        .as_deref()
+        .map(|among| parse_among(among, &app.relations, &named.caller))
+        .transpose()?;
+    page(&app, List { node: &named.visible_node(Role::Target)?, viewer: viewer.as_ref() }, &options).await
 }
 
 /// List what someone likes, or whom they follow
 ///
 /// An edge that exists throughout a walk appears exactly once.
 #[utoipa::path(
-    get, path = "/v1/{relation}/actors/{actor}/targets", tag = "lists", security(("key" = ["read"])),
+    get, path = "/v1/{relation}/actors/{actor}/targets", tag = "lists",
+    security(("key" = ["read"]), ("token" = [])),
     params(RelationInPath, ActorInPath, PageOptions),
     responses((status = 200, description = "A page of targets.", body = Page)),
 )]
@@ -84,7 +91,7 @@ pub async fn list_targets(
     if options.among.is_some() {
         return Err(Problem::invalid("among works only on a target's list of actors"));
     }
-    page(&app, List { node: &named.node(Role::Actor)?, viewer: None }, &options).await
+    page(&app, List { node: &named.visible_node(Role::Actor)?, viewer: None }, &options).await
 }
 
 async fn page(app: &App, list: List<'_>, options: &PageOptions) -> Reply<Page> {
@@ -101,10 +108,11 @@ async fn page(app: &App, list: List<'_>, options: &PageOptions) -> Reply<Page> {
     Ok(Json(Page { items: items.collect(), next_cursor: page.next.map(|next| list.encode(&next)) }))
 }
 
-fn parse_among(text: &str, relations: &Relations) -> Result<Node, Problem> {
+fn parse_among(text: &str, relations: &Relations, caller: &Caller) -> Result<Node, Problem> {
     let (name, id) = text
         .split_once(':')
         .ok_or_else(|| Problem::invalid("among must be a relation and an id, like follow:ann"))?;
     let rule = find_relation("the relation in among", name, relations)?;
-    Ok(Node::new(&rule.relation, Role::Actor, &parse_id("the id in among", id)?))
+    let viewer = Node::new(&rule.relation, Role::Actor, &parse_id("the id in among", id)?);
+    caller.check_sees_edges(rule, &viewer).map(|()| viewer)
 }

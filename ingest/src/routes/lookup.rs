@@ -39,7 +39,10 @@ pub struct LookupResults {
 struct LookupResult {
     #[schema(value_type = String)]
     id: Id,
-    count: i64,
+    /// Left out for a token, unless the relation is public.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    count: Option<i64>,
     /// Whether the actor is linked to this target. Only with `actor`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
@@ -54,7 +57,8 @@ struct LookupResult {
 ///
 /// Counts, and "did I like it", for up to 1,000 targets in one call.
 #[utoipa::path(
-    post, path = "/v1/{relation}/lookup", tag = "counts", security(("key" = ["read"])),
+    post, path = "/v1/{relation}/lookup", tag = "counts",
+    security(("key" = ["read"]), ("token" = []), ()),
     params(RelationInPath), request_body = Lookup,
     responses((status = 200, description = "One result for each target.", body = LookupResults)),
 )]
@@ -74,18 +78,29 @@ pub async fn look_up_targets(
         (_, true) => &Role::BOTH,
         (_, false) => &[Role::Actor],
     };
+    let sets: Vec<Node> =
+        actor.iter().flat_map(|actor| roles.iter().map(|&role| Node::new(relation, role, actor))).collect();
+    sets.iter().try_for_each(|node| named.caller.check_sees_edges(&named.rule, node))?;
+    if sets.is_empty() {
+        named.caller.check_sees_counts(&named.rule)?;
+    }
     if targets.is_empty() {
         return Ok(Json(LookupResults { targets: Vec::new() }));
     }
-    let sets = actor.iter().flat_map(|actor| roles.iter().map(|&role| Node::new(relation, role, actor)));
+    let counted = if named.caller.sees_counts(&named.rule) { &targets[..] } else { &[] };
     let question = Question {
-        counts: targets.iter().map(|target| Node::new(relation, Role::Target, target)).collect(),
-        pairs: sets.map(|node| (node, targets.clone())).collect(),
+        counts: counted.iter().map(|target| Node::new(relation, Role::Target, target)).collect(),
+        pairs: sets.into_iter().map(|node| (node, targets.clone())).collect(),
     };
     let answer = app.graph.read(question).await?;
     let results = targets.into_iter().enumerate().map(|(index, id)| {
         let is_linked = |set: usize| answer.links.get(set).map(|links| links[index].is_some());
-        LookupResult { id, count: answer.counts[index], linked: is_linked(0), linked_back: is_linked(1) }
+        LookupResult {
+            id,
+            count: answer.counts.get(index).copied(),
+            linked: is_linked(0),
+            linked_back: is_linked(1),
+        }
     });
     Ok(Json(LookupResults { targets: results.collect() }))
 }

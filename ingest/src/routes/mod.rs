@@ -7,9 +7,11 @@ mod edges;
 mod events;
 mod lists;
 mod lookup;
+mod pages;
 mod probes;
 mod purges;
 mod schemas;
+mod status;
 
 use std::sync::Arc;
 
@@ -26,7 +28,7 @@ use crate::problem::{Code, Problem};
 type Reply<T> = Result<axum::Json<T>, Problem>;
 
 /// The routes, and the OpenAPI document that describes them.
-pub fn router(app: Arc<App>) -> (Router, Value) {
+pub fn router(app: Arc<App>, serves_demo: bool) -> (Router, Value) {
     let (router, spec) = OpenApiRouter::with_openapi(Api::openapi())
         .routes(routes!(edges::put_edge, edges::delete_edge, edges::get_edge))
         .routes(routes!(events::post_events))
@@ -38,7 +40,9 @@ pub fn router(app: Arc<App>) -> (Router, Value) {
         .routes(routes!(changes::list_changes))
         .routes(routes!(purges::start_purge, purges::list_purges))
         .routes(routes!(purges::get_purge))
-        .routes(routes!(probes::get_status))
+        .routes(routes!(status::get_status))
+        .routes(routes!(status::list_dead_letters))
+        .routes(routes!(status::compare_nodes))
         .routes(routes!(probes::check_health))
         .routes(routes!(probes::check_readiness))
         .routes(routes!(probes::get_metrics))
@@ -46,6 +50,7 @@ pub fn router(app: Arc<App>) -> (Router, Value) {
     let spec = openapi::complete(&spec);
     let router = router
         .merge(docs::router(&spec))
+        .merge(pages::router(serves_demo))
         .fallback(async || {
             Problem::new(Code::NotFound, "no such route; /docs lists them. Percent-encode ids in a path")
         })

@@ -4,30 +4,18 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use likestream_common::status::Status;
+
 use likestream_common::telemetry;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::Reply;
 use crate::App;
-use crate::extract::{Nothing, Parameters};
 
 #[derive(Serialize, ToSchema)]
 pub struct Health {
     #[schema(example = "ok")]
     status: &'static str,
-}
-
-/// Show the backlog, and what is wrong
-///
-/// The same as `likestream status --json`.
-#[utoipa::path(
-    get, path = "/v1/status", tag = "operations", security(("key" = ["admin"])),
-    responses((status = 200, description = "The state of every partition.", body = Status)),
-)]
-pub async fn get_status(State(app): State<Arc<App>>, _: Parameters<Nothing>) -> Reply<Status> {
-    Ok(Json(app.graph.status().await?))
 }
 
 /// Is the process alive?

@@ -1,7 +1,6 @@
 //! Shapes that several routes share. Some exist only to be described in the OpenAPI document.
 
 use likestream_common::Stamp;
-
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -81,15 +80,17 @@ pub struct WriteResult {
     created_at: Option<String>,
     /// The actor's edges just after this write.
     actor_count: i64,
-    /// The target's edges just after this write.
-    target_count: i64,
+    /// The target's edges just after this write. Left out for a token, unless the relation is public.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    target_count: Option<i64>,
 }
 
-impl From<graph::WriteResult> for WriteResult {
-    fn from(
-        graph::WriteResult { changed, created_at, actor_count, target_count }: graph::WriteResult,
-    ) -> Self {
-        let created_at = created_at.map(Stamp::to_rfc3339);
+impl WriteResult {
+    pub fn new(written: graph::WriteResult, shows_target_count: bool) -> Self {
+        let graph::WriteResult { changed, created_at, actor_count, target_count } = written;
+        let (created_at, target_count) =
+            (created_at.map(Stamp::to_rfc3339), shows_target_count.then_some(target_count));
         Self { linked: created_at.is_some(), changed, created_at, actor_count, target_count }
     }
 }

@@ -10,7 +10,7 @@ for index, wanted in ipairs(input.nodes) do
   local set = partition.base .. 's:' .. pin
   local pinned_at = tonumber(redis.call('ZSCORE', partition.pinned, pin)) or 0
   local reply = { is_settled = pinned_at < partition.watermark, members = {} }
-  if reply.is_settled then reply.count = redis.call('GET', partition.base .. 'c:' .. pin) or nil end
+  reply.count = redis.call('GET', partition.base .. 'c:' .. pin) or nil
   if reply.is_settled and input.with_sets then
     local floor_stamp, floor_peer = read_floor(set)
     reply.floor = floor_stamp and { floor_stamp, floor_peer }

@@ -6,7 +6,7 @@ local time, partitions = now(), {}
 for number = scope.first, scope.last do
   local partition = read_partition(number)
   local notes = redis.call('HMGET', partition.meta, 'cause', 'committed_at', 'error', 'consumer_seen_at',
-    'flush_interval_ms', 'refused_at')
+    'flush_interval_ms', 'refused_at', 'entries_committed', 'rows_written', 'commit_lag_us')
   local oldest, pending = oldest_id(partition), redis.pcall('XPENDING', partition.events, GROUP)
   local alive_since = text(time - input.timeout_us)
   partitions[#partitions + 1] = {
@@ -15,10 +15,12 @@ for number = scope.first, scope.last do
     backlog = redis.call('XLEN', partition.events), lost = count_lost(partition), pending = pending[1] or 0,
     oldest = oldest and stamp_of(oldest), pinned = redis.call('ZCARD', partition.pinned),
     held_bytes = partition.backlog_bytes + partition.pinned_bytes,
-    consumers = redis.call('ZCOUNT', partition.base .. 'consumers', alive_since, '+inf'),
+    consumers = redis.call('ZRANGE', partition.base .. 'consumers', alive_since, '+inf', 'BYSCORE'),
     ingests = redis.call('ZCOUNT', partition.base .. 'ingests', alive_since, '+inf'),
     cause = notes[1] or nil, committed_at = tonumber(notes[2]), error = notes[3] or nil,
     consumer_seen_at = tonumber(notes[4]), flush_interval_ms = tonumber(notes[5]), refused_at = tonumber(notes[6]),
+    entries_committed = tonumber(notes[7]) or 0, rows_written = tonumber(notes[8]) or 0,
+    commit_lag_us = tonumber(notes[9]) or 0,
   }
 end
 return cmsgpack.pack(partitions)

@@ -1,12 +1,9 @@
-//! Who may call what.
+//! The keys of backends and operators.
 
 use anyhow::bail;
-use axum::http::HeaderMap;
-use axum::http::header::AUTHORIZATION;
 use subtle::ConstantTimeEq;
 
 use crate::IngestSettings;
-use crate::problem::{Code, Problem};
 
 /// Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,30 +53,13 @@ impl Keys {
         Ok(Self(keys))
     }
 
-    pub fn is_open(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn authorize(&self, headers: &HeaderMap, needed: Level) -> Result<(), Problem> {
-        if self.is_open() {
-            return Ok(());
-        }
-        let credentials = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let Some((_, given)) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
-            return Err(Problem::new(
-                Code::Unauthorized,
-                "send a key in the header `Authorization: Bearer <key>`",
-            ));
-        };
+    pub fn level_of(&self, given: &str) -> Option<Level> {
         // Every key is compared in full, so the time taken tells nothing of their content.
-        let matching = self.0.iter().filter(|(key, _)| key.as_bytes().ct_eq(given.trim().as_bytes()).into());
-        match matching.map(|(_, level)| *level).max() {
-            None => Err(Problem::new(Code::Unauthorized, "the key in the Authorization header is not known")),
-            Some(level) if level >= needed => Ok(()),
-            Some(_) if needed == Level::Write => {
-                Err(Problem::new(Code::Forbidden, "a read key cannot write"))
-            }
-            Some(_) => Err(Problem::new(Code::Forbidden, "this request needs an admin key")),
-        }
+        let matching = self.0.iter().filter(|(key, _)| key.as_bytes().ct_eq(given.as_bytes()).into());
+        matching.map(|(_, level)| *level).max()
     }
 }

@@ -1,0 +1,57 @@
+//! What a caller may touch. An end user's own edges are those that it is the actor of.
+
+use likestream_common::{Id, Node, RelationRule, Role, Visibility};
+
+use crate::problem::{Code, Problem};
+
+#[derive(Clone)]
+pub enum Caller {
+    /// Has a key that is enough for the route, or the service is open.
+    Trusted,
+    User(Id),
+    /// Has no credential.
+    Visitor,
+}
+
+pub fn no_credential() -> Problem {
+    Problem::new(Code::Unauthorized, "send a key or a token in the header `Authorization: Bearer <key>`")
+}
+
+impl Caller {
+    pub fn sees_counts(&self, rule: &RelationRule) -> bool {
+        match self {
+            Self::Trusted => true,
+            Self::User(_) => rule.visibility >= Visibility::Public,
+            Self::Visitor => rule.visibility == Visibility::Anonymous,
+        }
+    }
+
+    pub fn check_writes_as(&self, actor: &Id) -> Result<(), Problem> {
+        match self {
+            Self::Trusted => Ok(()),
+            Self::User(user) if user == actor => Ok(()),
+            Self::User(_) => Err(Problem::new(Code::Forbidden, "actor is not the token's `sub`")),
+            Self::Visitor => Err(no_credential()),
+        }
+    }
+
+    /// For the node's list, and for whether it is linked to a peer.
+    pub fn check_sees_edges(&self, rule: &RelationRule, node: &Node) -> Result<(), Problem> {
+        match self {
+            Self::User(user) if node.role == Role::Actor && node.id == *user => Ok(()),
+            Self::Visitor => Err(no_credential()),
+            _ => self.check_sees_counts(rule),
+        }
+    }
+
+    pub fn check_sees_counts(&self, rule: &RelationRule) -> Result<(), Problem> {
+        match self {
+            _ if self.sees_counts(rule) => Ok(()),
+            Self::Visitor => Err(no_credential()),
+            _ => Err(Problem::new(
+                Code::Forbidden,
+                format!("`{}` is not public, so a token reads only the edges of its `sub`", rule.relation),
+            )),
+        }
+    }
+}

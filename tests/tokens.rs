@@ -1,0 +1,130 @@
+//! What an end user's token is shown, and keys from a JWKS. `access.rs` holds each route against each token.
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+const SETTINGS: [(&str, &str); 3] = [
+    ("JWT_SECRET", JWT_SECRET),
+    ("API_KEYS", "backend"),
+    ("RELATIONS", "like:anonymous,follow:public,bookmark,block"),
+];
+
+#[tokio::test]
+async fn a_private_relation_shows_a_token_nothing_but_its_own_edges() {
+    let (stack, site) = tokio::join!(Stack::new(&SETTINGS), Site::start());
+    let (api, _consumer) = stack.both().await;
+    let (backend, ann) = (api.with("backend"), api.with(&site.token("ann").await));
+    let others =
+        [("bookmark", "bo", "17"), ("block", "bo", "ann"), ("block", "bo", "cy"), ("follow", "bo", "ann")];
+    backend.events(others.into_iter().chain([("like", "cy", "17"), ("block", "ann", "cy")])).await;
+
+    let path = edge_path("bookmark", "ann", "17");
+    let batch = ann.events([("bookmark", "ann", "17"), ("like", "ann", "17")]).await;
+    for written in [&batch[0], &ann.delete(&path).await.ok(), &ann.put(&path).await.ok()] {
+        assert!(written.get("target_count").is_none() && written.get("actor_count").is_some(), "{written}");
+    }
+    assert_eq!(batch[1]["target_count"], 2);
+    let look = async |relation: &str, body: Value| ann.post(&format!("/v1/{relation}/lookup"), body).await;
+    assert_eq!(
+        look("bookmark", json!({"actor": "ann", "targets": ["17"]})).await.ok(),
+        json!({"targets": [{"id": "17", "linked": true}]})
+    );
+    look("bookmark", json!({"targets": ["17"]})).await.problem(403, "forbidden");
+
+    let reverse = json!({"actor": "ann", "targets": ["bo"], "reverse": true});
+    look("block", reverse.clone()).await.problem(403, "forbidden");
+    assert_eq!(look("follow", reverse).await.ok()["targets"][0]["linked_back"], true);
+    for path in ["/v1/block/targets/ann", "/v1/block/targets/ann/actors", "/v1/block/actors/bo/targets/ann"] {
+        ann.get(path).await.problem(403, "forbidden");
+    }
+
+    assert_eq!(ann.walk_ids("/v1/like/targets/17/actors?among=block:ann", 10).await, ["cy"]);
+    ann.get("/v1/like/targets/17/actors?among=follow:bo").await.ok();
+    ann.get("/v1/like/targets/17/actors?among=block:bo").await.problem(403, "forbidden");
+    ann.get("/v1/bookmark/targets/17/actors?among=follow:ann").await.problem(403, "forbidden");
+
+    let counts = json!({"targets": ["17"]});
+    assert_eq!(
+        api.post("/v1/like/lookup", counts.clone()).await.ok()["targets"],
+        json!([{"id": "17", "count": 2}])
+    );
+    api.post("/v1/follow/lookup", counts).await.problem(401, "unauthorized");
+}
+
+#[tokio::test]
+async fn a_batch_with_one_event_of_another_user_applies_nothing() {
+    let (stack, site) = tokio::join!(Stack::new(&SETTINGS), Site::start());
+    let (api, _consumer) = stack.both().await;
+    let number = 9_007_199_254_740_993_u64;
+    let user = api.with(&site.token_with(json!({"sub": number, "exp": seconds_from_now(3600)})).await);
+    let events = [number, number - 1].map(|actor| json!({"type": "like", "actor": actor, "target": "17"}));
+    user.post("/v1/events", json!({ "events": events })).await.problem(403, "forbidden");
+    assert_eq!(api.likes_of("17").await, 0);
+    assert_eq!(user.like(&number.to_string(), "17").await["target_count"], 1);
+}
+
+async fn publish(site: &Site, keys: &[(&str, &str)]) {
+    let mut set = vec![json!({"kty": "of the future"})];
+    for (algorithm, name) in keys {
+        set.push(site.public_key(algorithm, name).await);
+    }
+    site.serve("/jwks", &json!({ "keys": set }).to_string()).await;
+}
+
+#[tokio::test]
+async fn keys_from_a_jwks_are_cached_rotate_and_outlast_their_provider() {
+    let site = Site::start().await;
+    let stack = Stack::new(&[("JWKS_URL", &site.url("/jwks"))]).await;
+    let (api, _consumer) = stack.both().await;
+    let like = async |algorithm: &str, kid: &str, key: &str| {
+        let claims = json!({"sub": "ann", "exp": seconds_from_now(3600)});
+        let token = site.sign(json!({"alg": algorithm, "kid": kid}), claims, key).await;
+        api.with(&token).put(&edge_path("like", "ann", "17")).await
+    };
+    assert_contains(&like("RS256", "rsa", "rsa").await.problem(503, "unavailable"), "cannot be fetched");
+
+    publish(&site, &[("RS256", "rsa"), ("ES256", "curve")]).await;
+    like("RS256", "rsa", "rsa").await.ok();
+    let fetches = site.hits("/jwks").await;
+    for _ in 0..10 {
+        like("ES256", "curve", "curve").await.ok();
+        like("ES256", "curve", "forged").await.problem(401, "unauthorized");
+    }
+    // One may be the timer's, after the first fetch failed.
+    assert!(site.hits("/jwks").await <= fetches + 1);
+    let public = site.public_key("RS256", "rsa").await;
+    assert_contains(
+        &like("HS256", "rsa", public["n"].as_str().unwrap()).await.problem(401, "unauthorized"),
+        "algorithm",
+    );
+
+    publish(&site, &[("ES256", "curve"), ("ES256", "next")]).await;
+    like("ES256", "next", "next").await.ok();
+    assert_contains(&like("RS256", "rsa", "rsa").await.problem(401, "unauthorized"), "known key");
+
+    let (fetches, made_up) = (site.hits("/jwks").await, numbered("made-up", 40));
+    let began = std::time::Instant::now();
+    for reply in futures_util::future::join_all(made_up.iter().map(|kid| like("ES256", kid, "forged"))).await
+    {
+        reply.problem(401, "unauthorized");
+    }
+    assert!(site.hits("/jwks").await - fetches <= 1 + began.elapsed().as_secs() / 2);
+
+    site.fail("/jwks").await;
+    like("ES256", "later", "later").await.problem(503, "unavailable");
+    like("ES256", "next", "next").await.ok();
+}
+
+#[tokio::test]
+async fn token_settings_that_cannot_be_right_are_refused() {
+    let stack = Stack::new(&[]).await;
+    for (arguments, cause) in [
+        (&["--jwks-url", "ftp://127.0.0.1/jwks"][..], "https://"),
+        (&["--jwks-url", "http://127.0.0.1:1/jwks", "--jwt-secret", JWT_SECRET], "not both"),
+        (&["--jwt-issuer", "us"], "needs LIKESTREAM_JWT_SECRET"),
+        (&["--jwt-secret", " "], "blank"),
+    ] {
+        assert_contains(&stack.run(&[&["ingest"], arguments].concat()).await.refusal(), cause);
+    }
+}
