@@ -63,7 +63,9 @@ async fn the_console_lists_dead_letters_and_purges_and_shows_ids_as_text() {
 async fn the_api_page_runs_under_its_policy_and_shows_ids_as_text() {
     let (stack, browser) = tokio::join!(Stack::new(&[]), Browser::start());
     let (api, _consumer) = stack.both().await;
-    api.like(MARKUP, "17").await;
+    // The page's example asks for those whom ann follows.
+    api.events([("like", MARKUP, "17"), ("follow", "ann", MARKUP)]).await;
+    stack.flushed().await;
     browser.open(&api.url("/docs")).await;
     browser.click("[data-path='/v1/{relation}/targets/{target}/actors']").await;
     browser.click(".try-out__btn").await;

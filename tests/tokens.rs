@@ -39,6 +39,7 @@ async fn a_private_relation_shows_a_token_nothing_but_its_own_edges() {
         ann.get(path).await.problem(403, "forbidden");
     }
 
+    stack.flushed().await;
     assert_eq!(ann.walk_ids("/v1/like/targets/17/actors?among=block:ann", 10).await, ["cy"]);
     ann.get("/v1/like/targets/17/actors?among=follow:bo").await.ok();
     ann.get("/v1/like/targets/17/actors?among=block:bo").await.problem(403, "forbidden");

@@ -23,7 +23,8 @@ impl FromStr for Rate {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let rate = text.split_once('/').and_then(|(writes, window)| {
-            let window = parse_duration(window).or_else(|_| parse_duration(&format!("1{}", window.trim())));
+            let one = if window.trim().starts_with(char::is_alphabetic) { "1" } else { "" };
+            let window = parse_duration(&format!("{one}{}", window.trim()));
             Some(Self {
                 writes: writes.trim().parse().ok().filter(|&writes| writes > 0)?,
                 window: window.ok()?,
