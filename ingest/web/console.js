@@ -106,7 +106,7 @@ async function showList(id, path, headings, cells) {
 }
 
 /** @param {{id: string, state: string, removed: number, accepted_at: string}} purge */
-const purgeCells = (purge) => [purge.id, purge.state, number(purge.removed), clock(purge.accepted_at)];
+const purgeCells = (purge) => [purge.state, number(purge.removed), clock(purge.accepted_at), purge.id];
 
 /** @param {{found_at: string, reason: string, event: Record<string, string> | null}} letter */
 const letterCells = ({ found_at, reason, event }) => [clock(found_at), reason, event ? `${event.type}: ${event.actor} → ${event.target}` : '–'];
@@ -127,7 +127,7 @@ async function watchLists() {
       await sleep(INTERVAL_MS / 4);
       continue;
     }
-    await showList('purges', 'purges', ['Job', 'State', 'Removed', 'Accepted'], purgeCells);
+    await showList('purges', 'purges', ['State', 'Removed', 'Accepted', 'Job'], purgeCells);
     await showList('dead-letters', 'status/dead-letters', ['Found', 'Reason', 'Event'], letterCells);
     if (searched) await search();
     await sleep(LISTS_INTERVAL_MS);

@@ -45,7 +45,7 @@ function person(name, below) {
 function profile(name) {
   const counts = async () => {
     const [followers, following] = await Promise.all(['targets', 'actors'].map((role) => call(`follow/${role}/${name}`)));
-    return `followed by ${number(followers.count)}, follows ${number(following.count)}`;
+    return `followed\u00a0by\u00a0${number(followers.count)}, follows\u00a0${number(following.count)}`;
   };
   return person(name, liveText('', counts));
 }
