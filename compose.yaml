@@ -4,6 +4,9 @@ name: likestream
 x-likestream: &likestream
   build: .
   read_only: true
+  # For the files of an import.
+  volumes: [/tmp]
+  working_dir: /tmp
   environment:
     LIKESTREAM_REDIS_URL: redis://redis
     LIKESTREAM_MYSQL_URL: mysql://likestream:${MYSQL_PASSWORD:?set it in .env}@mysql/likestream

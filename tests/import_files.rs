@@ -107,6 +107,40 @@ async fn what_is_damaged_or_ambiguous_is_refused_before_anything_is_written() {
 }
 
 #[tokio::test]
+async fn a_layout_that_could_lose_or_invent_edges_is_asked_about() {
+    let stack = Stack::new(&[]).await;
+    let (columns, header) = ("pass --actor and --target", "pass --header or --no-header");
+    let dated = "bo,intro,2020-01-01\n".repeat(20);
+    let stray_quote = |before: usize| {
+        format!("user,post,note\n{}1,2,\"oops\n3,4,x\n5,6,\"hi there\"\n", "7,8,x\n".repeat(before))
+    };
+    for (file, remedy) in [
+        ("id,user_id,recipe_id,status\n1,7,17,active\n", columns),
+        ("author_id,post_id,source\n7,17,ios\n", columns),
+        ("id,user_id,followed_by\n1,7,8\n", columns),
+        ("id,user_id,created_at\n1,7,2020-01-01\n", columns),
+        ("user_id,likeable_type,likeable_id\n7,Post,17\n", "\"likeable_type\" may set some rows apart"),
+        ("user_id,post_id,deleted_at\n7,17,\n", "\"deleted_at\" may set some rows apart"),
+        (&format!("ann,intro\n{dated}"), header),
+        ("user,recipe\nann,soup\n", header),
+        (&stray_quote(1), "line 3 opens a quote"),
+        (&stray_quote(5000), "line 5002 opens a quote"),
+    ] {
+        assert_contains(&stack.import(file, &[]).await.failure(), remedy);
+    }
+    assert_eq!(stack.db.edge_count().await, 0);
+
+    stack.import("user_id,recipe_id\nann,soup\nUSER_ID,RECIPE_ID\n", &[]).await.success();
+    stack.import("Source,Target,Weight\nann,bo,1\n", &[]).await.success();
+    stack.import(format!("cy,intro\n{dated}"), &["--no-header"]).await.success();
+    stack.import("user_id,post_id,deleted_at\n7,17,\n", &["--target", "post_id"]).await.success();
+    assert_eq!(
+        stack.db.edges().await,
+        ["like 7 17", "like ann bo", "like ann soup", "like bo intro", "like cy intro"]
+    );
+}
+
+#[tokio::test]
 async fn skip_bad_imports_the_rest_and_keeps_the_refused_rows() {
     let stack = Stack::new(&[]).await;
     let summary = stack.import(format!("{CLEAN}=1+1,17,soon\n"), &["--skip-bad"]).await.success();

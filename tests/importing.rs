@@ -109,6 +109,19 @@ async fn sync_says_what_it_removes_and_never_empties_a_relation() {
     stack.db.seed("follow", [("ann", "bo")]).await;
     assert_contains(&stack.import("user,post\n", &["--sync"]).await.failure(), "would remove every edge");
 
+    for damaged in ["user,post\nann,17\nbo,17,more\n", "user,post\nann,17\nbo,17.0\n"] {
+        assert_contains(
+            &stack.import(damaged, &["--sync", "--skip-bad"]).await.failure(),
+            "might remove their edges",
+        );
+    }
+    stack
+        .db
+        .execute("CREATE TABLE likes (user BINARY(1), post INT); INSERT INTO likes VALUES (0xff, 17)")
+        .await;
+    let compared = stack.run(&["verify", "like", "--against-table", "likes"]).await;
+    assert_contains(&compared.failure(), "cannot be compared");
+
     let file = "user,post,time\nann,17,2021-01-01\ncy,17,never\n";
     let output = stack.import(file, &["--sync", "--skip-bad"]).await.success();
     assert!(output.starts_with("Removing 1 edges"), "{output}");

@@ -2,6 +2,13 @@
 
 use std::borrow::Cow;
 
+pub fn is_no_value(text: &str) -> bool {
+    matches!(
+        text,
+        "NULL" | "null" | "None" | "\\N" | "NaN" | "<NA>" | "#N/A" | "#REF!" | "#NAME?" | "#VALUE!"
+    )
+}
+
 /// Why the text is probably not the id that was meant, if it is not.
 pub fn damage(text: &str) -> Option<&'static str> {
     let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
@@ -10,9 +17,7 @@ pub fn damage(text: &str) -> Option<&'static str> {
     let (whole, decimals) =
         number.strip_prefix('-').unwrap_or(number).split_once(['.', ',']).unwrap_or((number, ""));
     match exponent {
-        _ if matches!(text, "NULL" | "\\N" | "NaN" | "#N/A" | "#REF!" | "#NAME?" | "#VALUE!") => {
-            Some("stands for no value")
-        }
+        _ if is_no_value(text) => Some("stands for no value"),
         _ if !is_digits(whole) => None,
         Some(exponent) if is_digits(exponent) && (decimals.is_empty() || is_digits(decimals)) => {
             Some("is a number that a spreadsheet has rounded")

@@ -49,6 +49,18 @@ impl Separator {
         cells.truncate(cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1));
         Some(cells)
     }
+
+    /// For a line that starts inside a quoted cell. Text right after the cell's end shows that its quote was a stray one.
+    pub fn check_continues(self, opened_on: u64, line: &str) -> anyhow::Result<()> {
+        let text = format!("\"{line}");
+        let after =
+            closing_quote(&text).and_then(|quote| text[quote + 1..].split(|mark| self.matches(mark)).next());
+        anyhow::ensure!(
+            after.is_none_or(|after| after.trim().is_empty()),
+            "line {opened_on} opens a quote that runs on into other rows; close it, or remove it"
+        );
+        Ok(())
+    }
 }
 
 fn closing_quote(text: &str) -> Option<usize> {

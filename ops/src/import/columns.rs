@@ -6,13 +6,16 @@ use super::options::{FormatOptions, SourceOptions};
 use super::time;
 
 const ACTORS: &str = "actor user uid u follower liker voter fan member account profile person customer source src \
-    from fromnode fromuser sourceuser likedby subscriber";
+    from fromnode fromuser sourceuser likedby subscriber username";
 const TARGETS: &str = "target post item followee followed following followeduser followinguser followable to tonode \
     touser targetuser targetaccount dst dest destination object likeable likable votable article comment photo video \
-    tweet status content product page";
+    tweet status content product page slug";
+/// Without `_id`, these as often describe a like as name one of its ends.
+const VAGUE: &str = "source status content comment page profile";
+const DELETIONS: &str = "deleted deletedat isdeleted discardedat removedat unlikedat unfollowedat";
 const CREATION_TIMES: &str = "createdat created createdon createddate createdtime createtime createdate datecreated \
-    creationtime creationdate insertedat likedat likedon followedat followedon votedat";
-const TIMES: &str = "time timestamp ts date datetime at when since";
+    creationtime creationdate insertedat likedat likedon followedat followedon votedat createdutc";
+const TIMES: &str = "time timestamp ts date datetime at when since timestampms unixtime epoch dateline";
 
 pub struct Column {
     /// As it is written.
@@ -23,7 +26,7 @@ pub struct Column {
     is_empty: bool,
     /// 1, 2, 3 and so on, as a key or a row number does.
     counts_up: bool,
-    holds_numbers: bool,
+    pub holds_numbers: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -50,6 +53,7 @@ fn is_among(names: &str, stem: &str) -> bool {
 
 pub fn is_known_name(name: &str) -> bool {
     [ACTORS, TARGETS, CREATION_TIMES, TIMES, "id"].iter().any(|names| is_among(names, &stem(name)))
+        || name.to_lowercase().ends_with("_id")
 }
 
 impl Column {
@@ -100,6 +104,20 @@ fn only(mut indexes: impl Iterator<Item = usize>) -> Option<usize> {
     indexes.next().filter(|_| indexes.next().is_none())
 }
 
+/// A table may keep deleted likes, or those of posts beside those of comments with the same ids.
+fn check_all_rows_count(columns: &[Column], target: usize) -> anyhow::Result<()> {
+    let kind = format!("{}type", columns[target].stem);
+    match columns.iter().find(|column| column.stem == kind || is_among(DELETIONS, &column.stem)) {
+        None => Ok(()),
+        Some(column) => bail!(
+            "{:?} may set some rows apart, but all would become edges; give a view or a file with only those that \
+             should, or pass --target {} to take all",
+            column.name(),
+            label(columns, target)
+        ),
+    }
+}
+
 impl Chosen {
     /// Takes the flags' columns, then the obvious ones, and refuses to guess.
     pub fn find(columns: &[Column], source: &SourceOptions, format: &FormatOptions) -> anyhow::Result<Self> {
@@ -135,10 +153,22 @@ impl Chosen {
                 .filter(|_| !(columns[rest[0]].counts_up && columns[rest[rest.len() - 1]].holds_numbers));
             rest.retain(|index| !is_time(index) || (!has_names && Some(*index) != last));
         }
+        let is_vague = |index: usize| is_among(VAGUE, &plain(columns[index].name()));
+        let is_graph = target.is_some_and(|target| plain(columns[target].name()) == "target");
+        let has_doubt = rest.iter().any(|index| !is_time(index))
+            && ((source.actor.is_none() && actor.is_some_and(is_vague) && !is_graph)
+                || (source.target.is_none() && target.is_some_and(is_vague)));
+        let is_named_time =
+            |index: usize| [CREATION_TIMES, TIMES].iter().any(|names| is_among(names, &columns[index].stem));
         let (actor, target) = match (actor, target, &rest[..]) {
-            (Some(actor), Some(target), _)
-            | (None, Some(target), &[actor])
-            | (Some(actor), None, &[target]) => (actor, target),
+            (Some(actor), Some(target), _) if !has_doubt => (actor, target),
+            (None, Some(target), &[actor]) if !is_named_time(actor) => (actor, target),
+            // `followed_by` is no target.
+            (Some(actor), None, &[target])
+                if !is_named_time(target) && !columns[target].stem.ends_with("by") =>
+            {
+                (actor, target)
+            }
             (None, None, &[actor, target]) if !has_names => (actor, target),
             _ => bail!(
                 "cannot tell the actor and the target among {}; pass --actor and --target, each with a name or a number{}",
@@ -148,6 +178,9 @@ impl Chosen {
         };
         if actor == target {
             bail!("--actor and --target name the same column");
+        }
+        if source.target.is_none() {
+            check_all_rows_count(columns, target)?;
         }
 
         let taken = [Some(actor), Some(target), None];

@@ -23,6 +23,11 @@ pub async fn compare(servers: &ServerSettings, name: &str, options: &CompareOpti
     let format = FormatOptions { no_time: true, ..FormatOptions::default() };
     let mut intake = Intake::new(rule, &format)?;
     table::read(servers, name, &options.source, &mut intake).await?;
+    anyhow::ensure!(
+        intake.unreadable == 0,
+        "{} rows cannot be read, so they cannot be compared",
+        intake.unreadable
+    );
     if !catch_up(&store).await {
         intake.say(NOT_CAUGHT_UP);
     }

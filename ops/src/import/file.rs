@@ -81,6 +81,7 @@ fn read_cells(
 ) -> anyhow::Result<()> {
     let layout = Layout::find(sample, source, intake.format)?;
     let chosen = Chosen::find(&layout.columns, source, intake.format)?;
+    layout.check_no_row_is_skipped(chosen)?;
     for number in &layout.title_lines {
         intake.say(&format!("Line {number} is taken for a title."));
     }
@@ -99,7 +100,11 @@ fn read_cells(
         }
         join_quoted_lines(input, &mut line, &layout)?;
         let cells = layout.separator.split(&line.text).unwrap_or_default();
-        if layout.header.as_ref().is_some_and(|header| *header == cells) {
+        let is_header = |header: &Vec<String>| {
+            header.len() == cells.len()
+                && header.iter().zip(&cells).all(|(name, cell)| name.eq_ignore_ascii_case(cell))
+        };
+        if layout.header.as_ref().is_some_and(is_header) {
             continue;
         }
         let cell = |index: usize| cells.get(index).map_or("", |cell| cell);
@@ -131,6 +136,7 @@ fn join_quoted_lines(input: &mut Input, line: &mut Line, layout: &Layout) -> any
         let Some(next) = input.lines.next()?.filter(|_| line.text.len() < MAX_LINE_BYTES) else {
             bail!("line {} opens a quote that is not closed within 1 MiB", line.number);
         };
+        layout.separator.check_continues(line.number, &next.text)?;
         is_open = layout.separator.split(&format!("\"{}", next.text)).is_none();
         line.text.extend(["\n", &next.text]);
         line.is_utf8 &= next.is_utf8;
@@ -167,7 +173,10 @@ fn read_objects(
         bail!("the fields of JSON have no order; give --actor, --target and --time by name");
     }
     let column = |name: &&String| {
-        Column::new(Some(name), objects.iter().filter_map(|object| object.get(*name)?.as_str()))
+        let text =
+            |value: &Value| value.as_str().map(String::from).or(value.as_number().map(ToString::to_string));
+        let values: Vec<String> = objects.iter().filter_map(|object| text(object.get(*name)?)).collect();
+        Column::new(Some(name), values.iter().map(String::as_str))
     };
     let columns: Vec<Column> = names.iter().map(column).collect();
     let chosen = Chosen::find(&columns, source, intake.format)?;
@@ -182,7 +191,7 @@ fn read_objects(
                 Some(Value::String(text)) => Ok(text),
                 Some(Value::Number(number)) if !(is_id && number.is_f64()) => Ok(number.to_string()),
                 Some(_) => Err(format!(
-                    "{:?} must be a string, or an integer of at most 64 bits",
+                    "{:?} must be a string, or an integer of at most 64 bits with no decimals",
                     columns[index].name()
                 )),
             };

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 
+use anyhow::Context;
 use jiff::Timestamp;
 use likestream_common::{Edge, Id, RelationRule, Stamp};
 
@@ -9,7 +10,7 @@ use super::options::FormatOptions;
 use super::spool::Spool;
 use super::time;
 use crate::progress::Progress;
-use crate::spreadsheet::{damage, protect, unprotect};
+use crate::spreadsheet::{damage, is_no_value, protect, unprotect};
 
 /// The time of a row that was refused only for its time. It adds nothing, and keeps `--sync` from removing its pair.
 pub const REFUSED_TIME: Stamp = Stamp(i64::MAX);
@@ -34,17 +35,32 @@ pub struct Intake<'a> {
     pub progress: Progress,
     pub read: u64,
     pub refused: u64,
+    /// Those of the refused rows that may stand for any pair.
+    pub unreadable: u64,
     pub latest: Stamp,
     pub refusals: csv::Writer<File>,
 }
 
 impl<'a> Intake<'a> {
     pub fn new(rule: &'a RelationRule, format: &'a FormatOptions) -> anyhow::Result<Self> {
-        let mut refusals = csv::Writer::from_writer(tempfile::tempfile()?);
+        let mut refusals = csv::Writer::from_writer(
+            tempfile::tempfile().context("cannot make a temporary file; set TMPDIR")?,
+        );
         refusals.write_record(["place", "cause", "row"])?;
         let (began, spool, progress) =
             (Stamp(Timestamp::now().as_microsecond()), Spool::default(), Progress::new());
-        Ok(Self { format, rule, began, spool, progress, read: 0, refused: 0, latest: Stamp(0), refusals })
+        Ok(Self {
+            format,
+            rule,
+            began,
+            spool,
+            progress,
+            read: 0,
+            refused: 0,
+            unreadable: 0,
+            latest: Stamp(0),
+            refusals,
+        })
     }
 
     /// `describe` gives the row's place and its text.
@@ -54,6 +70,11 @@ impl<'a> Intake<'a> {
         describe: impl FnOnce() -> (String, String),
     ) -> anyhow::Result<()> {
         self.read += 1;
+        let is_garbled = |values: &Values| {
+            self.is_checked(values)
+                && [values.actor, values.target].iter().any(|id| damage(id).is_some() && !is_no_value(id))
+        };
+        self.unreadable += u64::from(values.as_ref().map_or(true, is_garbled));
         let cause = match values.and_then(|values| Ok((self.pair(&values)?, self.time(values.time)))) {
             Ok(((actor, target), time)) => {
                 self.spool.push(Edge { actor, target, created_at: time.clone().unwrap_or(REFUSED_TIME) })?;
@@ -80,8 +101,12 @@ impl<'a> Intake<'a> {
         eprintln!("{note}");
     }
 
+    fn is_checked(&self, values: &Values) -> bool {
+        values.are_cells && !self.format.ids_as_is
+    }
+
     fn pair(&self, values: &Values) -> Result<(Id, Id), String> {
-        let is_checked = values.are_cells && !self.format.ids_as_is;
+        let is_checked = self.is_checked(values);
         let id = |role: &str, text: &str| {
             if let Some(damage) = damage(text).filter(|_| is_checked) {
                 return Err(format!(

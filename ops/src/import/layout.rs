@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::bail;
 
 use super::cells::{Cells, Separator};
-use super::columns::{Column, is_known_name};
+use super::columns::{Chosen, Column, is_known_name};
 use super::lines::Line;
 use super::options::{FormatOptions, SourceOptions};
 use super::time;
@@ -20,6 +20,8 @@ pub struct Layout {
     pub header: Option<Vec<String>>,
     pub columns: Vec<Column>,
     pub title_lines: Vec<u64>,
+    /// The first line of several cells that was passed over only because it holds no number or time.
+    guessed_line: Option<u64>,
 }
 
 impl Layout {
@@ -29,15 +31,19 @@ impl Layout {
         };
         let lines = join_quoted(sample.iter().filter(is_row));
         let separator = format.separator.map_or_else(|| find_separator(&lines), Ok)?;
+        for line in &lines {
+            line.text.lines().skip(1).try_for_each(|more| separator.check_continues(line.number, more))?;
+        }
         let rows: Vec<(u64, Cells)> =
             lines.iter().filter_map(|line| Some((line.number, separator.split(&line.text)?))).collect();
         let given = [&source.actor, &source.target, &format.time];
-        let is_header = |cells: &Cells| {
+        let names_in = |cells: &Cells| {
             let is_given =
                 |cell: &str| given.iter().copied().flatten().any(|name| Column::is_same_name(name, cell));
-            !cells.iter().any(|cell| is_value(cell))
-                && cells.iter().filter(|cell| is_known_name(cell) || is_given(cell)).count() >= 2
+            let names = cells.iter().filter(|cell| is_known_name(cell) || is_given(cell));
+            if cells.iter().any(|cell| is_value(cell)) { 0 } else { names.count() }
         };
+        let is_header = |cells: &Cells| names_in(cells) >= 2;
 
         // The data starts with the first row that holds a number or a time, if nearly all rows do.
         let has_value =
@@ -65,6 +71,15 @@ impl Layout {
         let first =
             header.unwrap_or(if format.no_header { first_wide } else { first_value.unwrap_or(first_wide) });
         let data = &rows[first + usize::from(header.is_some())..];
+        let is_guess =
+            !(format.header || format.no_header || header.is_some_and(|row| is_header(&rows[row].1)));
+        let guessed_line =
+            rows[..rows.len() - data.len()].get(first_wide).filter(|_| is_guess).map(|row| row.0);
+        if let Some((number, _)) =
+            data.iter().take(2).find(|(_, cells)| is_guess && header.is_none() && names_in(cells) > 0)
+        {
+            bail!(unclear(*number));
+        }
         let start = match header {
             Some(header) => rows[header].0 + 1,
             None if first == 0 => 0,
@@ -85,8 +100,28 @@ impl Layout {
             Column::new(header.as_ref().map(|names| names[index].as_str()), values)
         };
         let title_lines = rows[..first].iter().map(|(number, _)| *number).collect();
-        Ok(Self { separator, start, columns: (0..width).map(column).collect(), header, title_lines })
+        Ok(Self {
+            separator,
+            start,
+            columns: (0..width).map(column).collect(),
+            header,
+            title_lines,
+            guessed_line,
+        })
     }
+
+    /// Where ids are words too, a line of words may well be a row.
+    pub fn check_no_row_is_skipped(&self, chosen: Chosen) -> anyhow::Result<()> {
+        let has_numbers =
+            [chosen.actor, chosen.target].iter().any(|&index| self.columns[index].holds_numbers);
+        self.guessed_line.filter(|_| !has_numbers).map_or(Ok(()), |number| bail!(unclear(number)))
+    }
+}
+
+fn unclear(line: u64) -> String {
+    format!(
+        "cannot tell whether line {line} is a header; pass --header or --no-header, and start a title with #"
+    )
 }
 
 /// Puts a row back together whose quoted cell holds line breaks, whatever the separator turns out to be.

@@ -78,9 +78,15 @@ fn check_what_was_read(intake: &mut Intake, options: &ImportOptions) -> anyhow::
     if options.sync && refused == read {
         bail!("the source has no good row, so --sync would remove every edge; nothing was changed");
     }
+    if options.sync && intake.unreadable > 0 {
+        bail!(
+            "{} rows cannot be read, so --sync might remove their edges; mend them first",
+            intake.unreadable
+        );
+    }
     if refused > 0 && !options.dry_run {
-        let path =
-            save_refusals(intake, options).context("cannot write the refused rows; pass --refused-file")?;
+        let path = save_refusals(intake, options)
+            .context("cannot write the refused rows; name a new file with --refused-file")?;
         eprintln!("The refused rows are in {}.", path.display());
     }
     Ok(())
