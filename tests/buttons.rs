@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::harness::*;
 
 const LIKE: &str = r#"<like-button target="17"></like-button>"#;
-const LISTENER: &str = "<script>heard = []; for (const name of ['saved', 'error'])
+const LISTENER: &str = "<script>heard = []; for (const name of ['saved', 'error', 'load-error'])
     addEventListener(`likestream-${name}`, ({ detail }) => heard.push(detail.code ?? name))</script>";
 
 struct Scene {
@@ -174,18 +174,64 @@ async fn an_expired_token_is_replaced_once() {
     assert_eq!(scene.committed().await, ["like ann 17", "like bo 17"]);
 
     scene.site.serve("/token", &expired).await;
-    scene.browser.evaluate(&sign_in).await;
+    scene.browser.evaluate(&format!("{sign_in}; document.querySelector('like-button').click()")).await;
     assert_eq!(scene.next_event().await, "unauthorized");
+}
+
+#[tokio::test]
+async fn a_token_is_renewed_before_it_expires_and_may_then_be_another_users() {
+    let scene = Scene::new(&[]).await;
+    scene.open_post().await;
+    scene.site.serve("/token", &scene.site.token("bo").await).await;
+    scene.browser.evaluate("{ const later = Date.now() + 3_590_000; Date.now = () => later; 0 }").await;
+    scene.shows(1, true).await;
+    assert_eq!(scene.requests(r#""401""#).await, 0);
+}
+
+#[tokio::test]
+async fn a_new_token_for_the_same_user_keeps_a_click_that_is_on_its_way() {
+    let scene = Scene::new(&[]).await;
+    scene.open_post().await;
+    let mut write = scene.network.trap("PUT /v1/", Hold::Request);
+    scene.browser.click("like-button").await;
+    write.sprung().await;
+    scene
+        .browser
+        .evaluate(&format!("likestream.signIn({{token: '{}'}})", scene.site.token("ann").await))
+        .await;
+    scene.shows(2, true).await;
+    write.release();
+    assert_eq!(scene.next_event().await, "saved");
+    scene.shows(2, true).await;
+}
+
+#[tokio::test]
+async fn after_a_final_refusal_the_button_shows_what_an_unanswered_attempt_did() {
+    let scene = Scene::new(&[("RATE_LIMIT", "1/h")]).await;
+    scene.open_post().await;
+    let mut write = scene.network.trap("PUT /v1/", Hold::Reply);
+    scene.browser.click("like-button").await;
+    write.sprung().await;
+    write.cut();
+    assert_eq!(scene.next_event().await, "rate_limited");
+    scene.shows(2, true).await;
 }
 
 #[tokio::test]
 async fn a_visitor_sees_counts_and_a_click_asks_for_a_login() {
     let scene = Scene::new(&[]).await;
-    scene.site.serve("/token", "").await;
-    scene.open_post().await;
-    scene.browser.click("like-button").await;
+    scene.site.serve("/token", "<html>Please log in. Thanks.</html>").await;
+    scene.open(&format!("{}{LIKE}", LIKE.replace("17", &"x".repeat(256)))).await;
+    assert_eq!(scene.next_event().await, "invalid_id");
+    scene.shows(1, false).await;
+    scene.browser.click("like-button[target='17']").await;
     assert_eq!(scene.next_event().await, "unauthorized");
     scene.shows(1, false).await;
+
+    scene.site.serve("/token", &scene.site.token("ann").await).await;
+    scene.browser.click("like-button[target='17']").await;
+    eventually("the like arrives", async || scene.api.is_liked("ann", "17").await).await;
+    scene.shows(2, true).await;
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
-// <like-button> and <follow-button>. Served as it is, and kept under 5 KB gzipped.
+// <like-button> and <follow-button>. Served without its comment lines, and so under 5 KB gzipped.
 (() => {
   'use strict';
-  const THROTTLE_MS = 1000, TIMEOUT_MS = 15000, MAX_ATTEMPTS = 10, MAX_PAUSE_MS = 60000, MAX_TARGETS = 1000;
+  const THROTTLE_MS = 1000, TIMEOUT_MS = 15000, MAX_ATTEMPTS = 10, MAX_PAUSE_MS = 60000, MAX_TARGETS = 1000, RENEW_AHEAD_MS = 15000;
   const script = /** @type {HTMLScriptElement} */ (document.currentScript);
   const api = new URL('v1/', script.src);
   /** @type {Set<EdgeButton>} */
@@ -9,12 +9,31 @@
 
   /** @param {number} ms */
   const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+  /** @param {{status: number}} refusal */
+  const mayPass = ({ status }) => status >= 500 || status === 429 || status === 408;
 
-  /** @param {string} token @returns {string} */
-  function subjectOf(token) {
-    const bytes = Uint8Array.from(atob(token.split('.')[1].replace(/-/g, '+').replace(/_/g, '/')), (c) => c.charCodeAt(0));
-    // A 64-bit number would be rounded.
-    return JSON.parse(new TextDecoder().decode(bytes).replace(/("sub"\s*:\s*)(-?\d+)/, '$1"$2"')).sub;
+  /** @param {string} token @returns {{sub?: string, exp?: number}} */
+  function claimsOf(token) {
+    try {
+      const bytes = Uint8Array.from(atob(token.split('.')[1].replace(/-/g, '+').replace(/_/g, '/')), (c) => c.charCodeAt(0));
+      // A 64-bit number would be rounded.
+      return JSON.parse(new TextDecoder().decode(bytes).replace(/("sub"\s*:\s*)(-?\d+)/, '$1"$2"'));
+    } catch {
+      return {};
+    }
+  }
+
+  /** @param {Login} [login] */
+  function signIn(login) {
+    const next = new User(login ?? {});
+    if (next.actor && next.actor === user.actor) {
+      user.getToken = next.getToken;
+      user.hold(next.token);
+      return;
+    }
+    flush();
+    user = next;
+    buttons.forEach((button) => button.bind());
   }
 
   class User {
@@ -24,23 +43,43 @@
     unloaded = new Set();
     /** @type {Promise<void> | undefined} */
     renewing;
+    token = '';
+    renewAt = Infinity;
 
     /** @param {Login} login */
     constructor({ token, getToken, actor }) {
-      this.token = token;
       this.getToken = getToken;
-      this.actor = token ? subjectOf(token) : actor;
-      this.hasAsked = !!token;
+      this.actor = this.hold(token) ?? actor;
+      this.hasAsked = !!this.token;
+    }
+
+    /** Gives the token's user. What is no token, such as a login page, makes a visitor. */
+    hold(token = '') {
+      const { sub, exp = 0 } = claimsOf(token), renewAt = exp * 1000 - RENEW_AHEAD_MS;
+      this.token = sub ? token.trim() : '';
+      this.renewAt = renewAt > Date.now() ? renewAt : Infinity;
+      return sub;
     }
 
     renew() {
       return (this.renewing ??= Promise.race([this.getToken?.(), sleep(TIMEOUT_MS).then(() => Promise.reject())])
         .then((token) => {
+          const actor = this.hold(token);
+          if (this.actor && this.actor !== actor) {
+            // One user's clicks are never sent as another's.
+            this.hold();
+            if (user === this) signIn({ token, getToken: this.getToken });
+          } else if (!this.actor && actor) {
+            this.actor = actor;
+            if (this.hasAsked) this.refresh();
+          }
           this.hasAsked = true;
-          this.token = token?.trim();
-          if (this.token) this.actor ??= subjectOf(this.token);
         })
         .finally(() => (this.renewing = undefined)));
+    }
+
+    refresh() {
+      this.pairs.forEach((pair) => this.load(pair));
     }
 
     /** @param {Call} call */
@@ -60,7 +99,8 @@
       for (let attempt = 1, hasRenewed = false; ; attempt++) {
         let problem = { status: 503, code: 'unavailable', detail: 'no answer' }, pause = 0;
         try {
-          if (!this.hasAsked) await this.renew();
+          // Only a write has `failed`. A visitor who clicks may have logged in meanwhile.
+          if (this.getToken && !this.token && (failed || !this.hasAsked)) await this.renew();
           const call = describe();
           const reply = call ? await this.send(call) : Response.json({ code: 'unauthorized' }, { status: 401 });
           if (reply.ok) return await reply.json();
@@ -75,8 +115,7 @@
         } catch {
           failed?.();
         }
-        const mayPass = problem.status >= 500 || problem.status === 429 || problem.status === 408;
-        if (!mayPass || attempt >= MAX_ATTEMPTS || pause > MAX_PAUSE_MS) throw problem;
+        if (!mayPass(problem) || attempt >= MAX_ATTEMPTS || pause > MAX_PAUSE_MS) throw problem;
         await sleep(Math.max(pause, THROTTLE_MS * 1.5 ** (attempt - 1)) * (1 + Math.random() / 4));
       }
     }
@@ -105,8 +144,11 @@
           // The answer to a write is newer.
           if (pair.version === versions[index]) pair.learn(!!reply.targets[index].linked, reply.targets[index].count);
         });
-      } catch (problem) {
-        if (this.actor || /** @type {Problem} */ (problem).status !== 401) pairs[0].raise('error', problem);
+      } catch (error) {
+        const problem = /** @type {Problem} */ (error);
+        // One bad id must not blank the others.
+        if (problem.code === 'invalid_id' && pairs[1]) [pairs.splice(pairs.length / 2), pairs].forEach((half) => this.lookUp(relation, half));
+        else if (user === this && (this.actor || problem.status !== 401)) pairs[0].raise('load-error', problem);
       }
     }
   }
@@ -178,12 +220,15 @@
           this.version++;
           this.learn(result.linked, result.target_count);
         }
+        this.isSaving = false;
         this.raise('saved');
       } catch (problem) {
+        this.isSaving = false;
         this.show(!!this.linked);
+        // An attempt that had no answer may have been applied.
+        this.user.load(this);
         this.raise('error', problem);
       }
-      this.isSaving = false;
     }
 
     /** The page may be gone in a moment. If it is not, `save` puts right any requests that crossed. */
@@ -252,7 +297,8 @@ svg{width:1.15em;fill:none;stroke:currentColor;stroke-width:2}:host([linked]) sv
       this.pair = target && buttons.has(this) ? (user.pairs.get(key) ?? new Pair(user, relation, target)) : undefined;
       if (this.pair) user.pairs.set(key, this.pair);
       this.pair?.buttons.add(this);
-      if (old && !old.buttons.size && !old.isSaving) old.user.pairs.delete(`${old.relation}/${old.target}`);
+      // Later, because the button may only be moving.
+      if (old) sleep(0).then(() => old.buttons.size || old.isSaving || old.user.pairs.delete(`${old.relation}/${old.target}`));
       this.render();
     }
 
@@ -273,20 +319,15 @@ svg{width:1.15em;fill:none;stroke:currentColor;stroke-width:2}:host([linked]) sv
   const { token, tokenUrl, actor } = script.dataset;
   const getToken = tokenUrl && (async () => {
     const reply = await fetch(tokenUrl, { cache: 'no-store' });
-    if (reply.status >= 500) throw reply;
+    if (mayPass(reply)) throw reply;
     return reply.ok ? reply.text() : '';
   });
   let user = new User({ token, actor, getToken: getToken || undefined });
   const flush = () => user.pairs.forEach((pair) => pair.flush());
   addEventListener('pagehide', flush);
   document.addEventListener('visibilitychange', () => document.hidden && flush());
-  window.likestream = {
-    signIn(login) {
-      flush();
-      user = new User(login ?? {});
-      buttons.forEach((button) => button.bind());
-    },
-    refresh: () => user.pairs.forEach((pair) => user.load(pair)),
-  };
+  // A click just before the page closes has no time to renew. Polled, since timers stop while a device sleeps.
+  setInterval(() => user.getToken && user.renewAt < Date.now() && !document.hidden && user.renew().catch(() => {}), RENEW_AHEAD_MS / 3);
+  window.likestream = { signIn, refresh: () => user.refresh() };
   for (const kind of ['like', 'follow']) customElements.define(`${kind}-button`, class extends EdgeButton {});
 })();

@@ -1,6 +1,6 @@
 interface Login {
   token?: string;
-  /** Called when there is no token, and when the token has expired. Nothing means a visitor. */
+  /** Called when there is no token, and when the token expires. Nothing means a visitor. */
   getToken?: () => Promise<string | undefined> | string | undefined;
   /** Only for an open service, which needs no token. */
   actor?: string;

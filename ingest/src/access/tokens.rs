@@ -93,7 +93,7 @@ fn explain(error: Error) -> Problem {
         ErrorKind::ExpiredSignature => refusal("has expired"),
         ErrorKind::ImmatureSignature => refusal("is not valid yet"),
         ErrorKind::InvalidIssuer => refusal("has another `iss` than LIKESTREAM_JWT_ISSUER"),
-        ErrorKind::InvalidAudience => refusal("has another `aud` than LIKESTREAM_JWT_AUDIENCE"),
+        ErrorKind::InvalidAudience => refusal("has an `aud` that LIKESTREAM_JWT_AUDIENCE is not set to"),
         ErrorKind::MissingRequiredClaim(claim) | ErrorKind::InvalidClaimFormat(claim) => {
             refusal(&format!("has no valid `{claim}`"))
         }

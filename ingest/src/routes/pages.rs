@@ -1,6 +1,6 @@
 //! The buttons, the console and the demo. Their files are in the binary, so they work offline.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use axum::Router;
 use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
@@ -11,6 +11,13 @@ use crate::App;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+
+/// Every visitor of a site loads this, so it goes without indentation and lines that start as a comment.
+static BUTTONS: LazyLock<String> = LazyLock::new(|| {
+    let lines = include_str!("../../web/buttons.js").lines().map(str::trim_start);
+    let is_comment = |line: &str| ["//", "/**", "*"].iter().any(|start| line.starts_with(start));
+    lines.filter(|line| !is_comment(line)).collect::<Vec<_>>().join("\n")
+});
 
 macro_rules! web_file {
     ($name:literal) => {
@@ -36,7 +43,7 @@ fn serve(name: &str, content: &'static str) -> MethodRouter<Arc<App>> {
 
 pub fn router(serves_demo: bool) -> Router<Arc<App>> {
     let router = Router::new()
-        .route("/buttons.js", web_file!("buttons.js"))
+        .route("/buttons.js", serve("buttons.js", &BUTTONS))
         .route("/console", web_file!("console.html"))
         .route("/console/", get(async || Redirect::permanent("../console")))
         .route("/web/console.js", web_file!("console.js"))
