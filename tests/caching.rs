@@ -207,6 +207,16 @@ async fn rows_from_before_a_recovery_are_not_installed_after_it() {
 }
 
 #[tokio::test]
+async fn a_read_does_not_use_the_cache_that_a_recovery_discarded() {
+    let stack = Stack::new(&[]).await;
+    let (api, _consumer) = stack.both().await;
+    api.like("ann", "17").await;
+    assert_eq!(api.likes_of("17").await, 1);
+    stack.import("bo,17\n", &[]).await.success();
+    assert_eq!(api.likes_of("17").await, 2);
+}
+
+#[tokio::test]
 async fn rows_loaded_ahead_of_a_write_are_guarded_like_any_others() {
     let race = Race::new().await;
     for actor in numbered("new", 40) {

@@ -127,6 +127,35 @@ async fn a_purge_keeps_to_a_quarter_of_the_backlog() {
 }
 
 #[tokio::test]
+async fn the_command_keeps_to_the_limits_of_the_service() {
+    let stack = Stack::new(&[]).await;
+    let (_api, _consumer) = (stack.ingest_with(&[("MAX_BACKLOG", "200")]).await, stack.consumer().await);
+    eventually("ingest has told its limits", async || {
+        stack.run(&["purge", "--detach", "like:target:17"]).await;
+        stack.db.number("SELECT COUNT(*) FROM likestream_jobs WHERE max_backlog = 200").await > 0
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_purge_that_mysql_refuses_is_logged_and_goes_on_later() {
+    let stack = Stack::new(&[]).await;
+    seed_likes(&stack, 3).await;
+    let (api, consumer) = stack.both().await;
+    let refusal = "SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'not today'";
+    stack
+        .db
+        .execute(&format!(
+            "CREATE TRIGGER refuse BEFORE UPDATE ON likestream_job_nodes FOR EACH ROW {refusal}"
+        ))
+        .await;
+    let purge = api.start_purge(&POST).await;
+    consumer.logs("not today").await;
+    stack.db.execute("DROP TRIGGER refuse").await;
+    assert_eq!(api.purged(&purge).await, 3);
+}
+
+#[tokio::test]
 async fn a_purge_ends_even_if_rows_were_added_behind_the_cache() {
     let stack = Stack::new(&[]).await;
     let (api, _consumer) = stack.both().await;

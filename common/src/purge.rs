@@ -8,7 +8,9 @@ impl Store {
     /// `limits` are those of live writes. The purge keeps to a share of them.
     pub async fn start_purge(&self, nodes: &[Node], limits: BacklogSettings) -> StoreResult<Purge> {
         let id = format!("{:032x}", rand::random::<u128>());
-        let job = PurgeJob { id, cutoff: self.redis.draw_line().await?, limits };
+        let survey = self.redis.survey().await?;
+        let job =
+            PurgeJob { id, cutoff: self.redis.draw_line(&survey).await?, limits: survey.tighten(limits) };
         let mut session = self.mysql.session().await?;
         session.add_purge(&job, nodes).await?;
         session.finish();

@@ -18,6 +18,7 @@ pub struct Tally {
     pub entries: u64,
     edge_rows: u64,
     count_rows: u64,
+    change_rows: u64,
     pub dead_letters: u64,
 }
 
@@ -26,6 +27,7 @@ impl Tally {
         counter!("likestream_committed_entries_total").increment(self.entries);
         counter!("likestream_rows_written_total", "table" => "edges").increment(self.edge_rows);
         counter!("likestream_rows_written_total", "table" => "counts").increment(self.count_rows);
+        counter!("likestream_rows_written_total", "table" => "changes").increment(self.change_rows);
         counter!("likestream_dead_letters_total").increment(self.dead_letters);
         if self.dead_letters > 0 {
             tracing::error!(
@@ -81,7 +83,7 @@ pub async fn commit_batch(
     counter!("likestream_commits_total").increment(1);
     histogram!("likestream_commit_lag_seconds").record(oldest_age + began.elapsed());
 
-    store.redis.acknowledge(&rows, &claims, tally.edge_rows + tally.count_rows).await?;
+    store.redis.acknowledge(&rows, &claims, tally.edge_rows + tally.count_rows + tally.change_rows).await?;
     Ok(true)
 }
 
@@ -107,5 +109,6 @@ pub async fn write_state(session: &mut Session, state: &FinalState, tally: &mut 
     let written = session.apply(state).await?;
     tally.edge_rows += written.edges as u64;
     tally.count_rows += written.counts as u64;
+    tally.change_rows += written.changes as u64;
     Ok(())
 }

@@ -1,27 +1,31 @@
 //! Work in MySQL beside the commits: what another process has asked for or left behind, and pruning.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use likestream_common::mysql::{CountCheck, NamedLock, Session};
-use likestream_common::{Store, StoreResult};
+use likestream_common::{Store, StoreError, StoreResult};
 
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Never returns. A failure is left to the next turn: the worker reports outages.
-pub async fn repeat(store: &Store, chore: impl AsyncFn(&mut Session) -> StoreResult<()>) {
+const WARNING_INTERVAL: Duration = Duration::from_mins(1);
+
+/// Never returns. A failure is left to the next turn.
+pub async fn repeat(store: &Store, name: &str, chore: impl AsyncFn(&mut Session) -> StoreResult<()>) {
+    let mut warned_at = None::<Instant>;
     loop {
         tokio::time::sleep(LOOK_INTERVAL).await;
-        attempt(store, &chore).await;
-    }
-}
-
-pub async fn attempt(store: &Store, chore: impl AsyncFn(&mut Session) -> StoreResult<()>) {
-    let turn = async {
-        let mut session = store.mysql.session().await?;
-        chore(&mut session).await.map(|()| session.finish())
-    };
-    if let Err(error) = turn.await {
-        tracing::debug!(%error, "a chore will be tried again");
+        // The worker reports outages and recoveries.
+        let Ok(mut session) = store.mysql.session().await else { continue };
+        match chore(&mut session).await {
+            Ok(()) => session.finish(),
+            Err(error @ (StoreError::Mysql(_) | StoreError::Setup(_)))
+                if warned_at.is_none_or(|time| time.elapsed() >= WARNING_INTERVAL) =>
+            {
+                warned_at = Some(Instant::now());
+                tracing::warn!(%error, "{name} failed, and will be tried again");
+            }
+            Err(error) => tracing::debug!(%error, "{name} will be tried again"),
+        }
     }
 }
 

@@ -14,7 +14,7 @@ mod settings;
 mod upkeep;
 mod worker;
 
-use likestream_common::mysql::{Session, Usage};
+use likestream_common::mysql::Usage;
 use likestream_common::redis::Signal;
 use likestream_common::settings::{CacheSettings, ServerSettings};
 use likestream_common::{Store, telemetry};
@@ -37,26 +37,32 @@ pub async fn run(
     let (store, _) = Store::open_for_service(servers, Usage::Work).await?;
     if settings.changes_retention.is_some() {
         // Before the first commit, so that the feed of a new deployment is whole.
-        chores::attempt(&store, Session::want_changes).await;
+        let turn_on = async { store.mysql.session().await?.want_changes().await };
+        if let Err(error) = turn_on.await {
+            tracing::warn!(%error, "cannot turn the change feed on yet");
+        }
     }
     let probes = probes::listen(settings.metrics_listen)?;
     let name = format!("{}-{:08x}", std::process::id(), rand::random::<u32>());
     tracing::info!(name, "consumer started");
 
     let (wake, woken) = watch::channel(());
-    let background = async {
-        tokio::join!(
-            probes,
-            store.redis.listen_for(Signal::Urgent, &wake),
-            upkeep::release_nodes(&store, cache, settings.release_delay),
-            upkeep::show_signs_of_life(&store, &name, settings.flush_interval),
-            chores::repeat(&store, chores::recount_if_wanted),
-            chores::repeat(&store, chores::reopen_abandoned),
-            chores::repeat(&store, async |session| chores::tend_changes(session, settings.changes_retention)
-                .await),
-            chores::repeat(&store, async |session| purge::run_purges(&store, session, cache).await),
-        )
-    };
+    let background =
+        async {
+            tokio::join!(
+                probes,
+                store.redis.listen_for(Signal::Urgent, &wake),
+                upkeep::release_nodes(&store, cache, settings.release_delay),
+                upkeep::show_signs_of_life(&store, &name, settings.flush_interval),
+                chores::repeat(&store, "a recount", chores::recount_if_wanted),
+                chores::repeat(&store, "the look for dead imports", chores::reopen_abandoned),
+                chores::repeat(&store, "the upkeep of the change feed", async |session| {
+                    chores::tend_changes(session, settings.changes_retention).await
+                }),
+                chores::repeat(&store, "a purge", async |session| purge::run_purges(&store, session, cache)
+                    .await),
+            )
+        };
     tokio::select! {
         result = worker::Worker::new(&store, settings, cache, &name).run(woken, &shutdown) => result?,
         _ = background => unreachable!("background work never ends"),

@@ -48,7 +48,9 @@ pub async fn run(servers: &ServerSettings, options: &PurgeOptions) -> anyhow::Re
     let (mut progress, mut moved_at) = (Progress::new(), Instant::now());
     while purge.state == PurgeState::Running {
         if moved_at.elapsed() > PATIENCE {
-            bail!("the purge has removed nothing for 2 minutes, and stays queued; see `likestream status`");
+            bail!(
+                "the purge has removed nothing for 2 minutes, and stays queued; see `likestream status` and the consumers' logs"
+            );
         }
         tokio::time::sleep(LOOK_INTERVAL).await;
         if let Ok(now) = look(&store, &purge.id).await {

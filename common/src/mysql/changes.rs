@@ -28,15 +28,15 @@ pub struct LoggedChange {
 }
 
 impl Session {
-    /// Does nothing while the feed is off.
-    pub(super) async fn log_changes(&mut self, changes: &[(&Pair, &LastChange)]) -> StoreResult<()> {
+    /// Gives the rows written: none while the feed is off.
+    pub(super) async fn log_changes(&mut self, changes: &[(&Pair, &LastChange)]) -> StoreResult<usize> {
         if changes.is_empty() {
-            return Ok(());
+            return Ok(0);
         }
         let lock = format!("SELECT GREATEST(head, {NOW}) FROM likestream_change_log FOR UPDATE");
         let rows = self.rows(query(lock)).await?;
         let Some(mut head) = rows.first().map(|row| column::<i64>(row, 0)).transpose()? else {
-            return Ok(());
+            return Ok(0);
         };
         for changes in changes.chunks(ROWS_PER_STATEMENT) {
             let statement = format!(
@@ -50,7 +50,8 @@ impl Session {
             self.execute(query(statement).bind(head).bind(rows)).await?;
             head += changes.len() as i64;
         }
-        self.execute(sqlx::query("UPDATE likestream_change_log SET head = ?").bind(head)).await
+        self.execute(sqlx::query("UPDATE likestream_change_log SET head = ?").bind(head)).await?;
+        Ok(changes.len())
     }
 
     /// `None` while the feed is off.

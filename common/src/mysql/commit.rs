@@ -20,6 +20,7 @@ pub struct RowChange {
 pub struct RowsWritten {
     pub edges: usize,
     pub counts: usize,
+    pub changes: usize,
 }
 
 impl Session {
@@ -34,8 +35,9 @@ impl Session {
         let changes: Vec<RowChange> = batch.iter().zip(existing).map(change).collect();
         let written = self.write_rows(&changes).await?;
         let flips = batch.iter().zip(&changes).filter(|(_, row)| row.from.is_some() != row.to.is_some());
-        self.log_changes(&flips.map(|(flip, _)| flip).collect::<Vec<_>>()).await?;
-        Ok(written)
+        let mut flips: Vec<_> = flips.map(|(flip, _)| flip).collect();
+        flips.sort_by_key(|(_, change)| change.stamp);
+        Ok(RowsWritten { changes: self.log_changes(&flips).await?, ..written })
     }
 
     /// Nothing else may change these pairs meanwhile.
@@ -58,7 +60,7 @@ impl Session {
         // Last and in key order: other consumers want the same rows, and hold them until they commit.
         let deltas: Vec<(Node, i64)> = deltas.into_iter().filter(|(_, delta)| *delta != 0).collect();
         self.add_to_counts(&deltas).await?;
-        Ok(RowsWritten { edges: linked.len() + unlinked.len(), counts: deltas.len() })
+        Ok(RowsWritten { edges: linked.len() + unlinked.len(), counts: deltas.len(), changes: 0 })
     }
 
     async fn upsert_edges(&mut self, edges: &[(&Pair, Stamp)]) -> StoreResult<()> {

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::script::{Script, script};
 use super::{Cause, Redis, Scope};
+use crate::settings::BacklogSettings;
 use crate::{Generation, Partition, Stamp, StoreError, StoreResult};
 
 static SURVEY: Script = script!("survey", "streams");
@@ -53,6 +54,9 @@ pub struct PartitionSurvey {
     pub flush_interval_ms: Option<u64>,
     /// When a write last met a full backlog.
     pub refused_at: Option<Stamp>,
+    /// As an ingest last told the first partition.
+    max_backlog: Option<u32>,
+    max_pinned: Option<u32>,
     pub error: Option<String>,
     /// Why the partition is paused.
     pub cause: Option<Cause>,
@@ -85,6 +89,14 @@ impl Survey {
         self.partitions.iter().map(|partition| partition.pinned).sum()
     }
 
+    /// The lower of these limits and those of the service.
+    pub(crate) fn tighten(&self, limits: BacklogSettings) -> BacklogSettings {
+        self.partitions.iter().fold(limits, |limits, told| BacklogSettings {
+            max_backlog: limits.max_backlog.min(told.max_backlog.unwrap_or(u32::MAX)),
+            max_pinned: limits.max_pinned.min(told.max_pinned.unwrap_or(u32::MAX)),
+        })
+    }
+
     pub fn generation(&self) -> Generation {
         self.partitions.iter().map(|partition| partition.generation).max().unwrap_or_default()
     }
@@ -107,9 +119,8 @@ impl Redis {
         Ok(Survey { partitions: scopes.into_iter().flatten().collect() })
     }
 
-    /// A stamp that no change before the call is above, and that every change after it is above.
-    pub(crate) async fn draw_line(&self) -> StoreResult<Stamp> {
-        let survey = self.survey().await?;
+    /// A stamp that no change before the survey is above, and that every change after the call is above.
+    pub(crate) async fn draw_line(&self, survey: &Survey) -> StoreResult<Stamp> {
         let clocks = survey.partitions.iter().map(|partition| partition.clock.max(partition.now));
         let line = clocks.max().filter(|_| survey.is_open()).ok_or(StoreError::Closed)?;
         self.call_everywhere::<bool>(&RAISE_CLOCK, line).await.map(|_| line)
@@ -124,8 +135,16 @@ impl Redis {
         select_ok(self.scopes().map(|scope| Box::pin(check(scope)))).await.map(drop)
     }
 
-    pub async fn ingest_heartbeat(&self, ingest: &str, is_leaving: bool) -> StoreResult<()> {
-        let input = json!({ "ingest": ingest, "is_leaving": is_leaving, "timeout_us": SILENCE_US });
+    pub async fn ingest_heartbeat(
+        &self,
+        ingest: &str,
+        limits: BacklogSettings,
+        is_leaving: bool,
+    ) -> StoreResult<()> {
+        let input = json!({
+            "ingest": ingest, "max_backlog": limits.max_backlog, "max_pinned": limits.max_pinned,
+            "is_leaving": is_leaving, "timeout_us": SILENCE_US,
+        });
         self.call::<bool>(Scope::FIRST, &INGEST_HEARTBEAT, input).await.map(drop)
     }
 }

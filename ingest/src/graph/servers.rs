@@ -61,7 +61,7 @@ impl Servers {
 
     /// Only a courtesy to `migrate`, which would otherwise wait for our heartbeat to age.
     pub async fn leave(&self) {
-        let _ = self.store.redis.ingest_heartbeat(&self.name, true).await;
+        let _ = self.store.redis.ingest_heartbeat(&self.name, self.backlog, true).await;
     }
 
     /// Runs a read on MySQL. `read` finishes its session when it succeeds.
@@ -98,7 +98,7 @@ impl Servers {
     pub async fn watch(&self) {
         let redis = async {
             loop {
-                let _ = self.store.redis.ingest_heartbeat(&self.name, false).await;
+                let _ = self.store.redis.ingest_heartbeat(&self.name, self.backlog, false).await;
                 if let Ok(server) = self.store.redis.server_info().await {
                     for (scope, limits) in self.store.redis.scopes().zip(&self.limits) {
                         *limits.lock().unwrap_or_else(PoisonError::into_inner) =

@@ -79,9 +79,11 @@ impl Report {
 
     pub fn text(&self) -> String {
         let fsync = self.fsync_ms.map(|time| format!(" An fsync takes {time:.2} ms.")).unwrap_or_default();
+        let is_audited = self.results.iter().any(|row| row.system.is_ours());
+        let audit =
+            if is_audited { "MySQL held exactly what was acknowledged, after every run." } else { "" };
         format!(
-            "{}. Redis {}, MySQL {}.{fsync}\n\n{}\n\nCPU in µs for each event, and peak memory:\n{}\n\n{}\
-             MySQL held exactly what was acknowledged, after every run.",
+            "{}. Redis {}, MySQL {}.{fsync}\n\n{}\n\nCPU in µs for each event, and peak memory:\n{}\n\n{}{audit}",
             self.machine,
             self.redis,
             self.mysql,

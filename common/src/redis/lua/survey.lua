@@ -6,7 +6,7 @@ local time, partitions = now(), {}
 for number = scope.first, scope.last do
   local partition = read_partition(number)
   local notes = redis.call('HMGET', partition.meta, 'cause', 'committed_at', 'error', 'consumer_seen_at',
-    'flush_interval_ms', 'refused_at', 'entries_committed', 'rows_written', 'commit_lag_us')
+    'flush_interval_ms', 'refused_at', 'entries_committed', 'rows_written', 'commit_lag_us', 'max_backlog', 'max_pinned')
   local oldest, pending = oldest_id(partition), redis.pcall('XPENDING', partition.events, GROUP)
   local alive_since = text(time - input.timeout_us)
   partitions[#partitions + 1] = {
@@ -20,7 +20,7 @@ for number = scope.first, scope.last do
     cause = notes[1] or nil, committed_at = tonumber(notes[2]), error = notes[3] or nil,
     consumer_seen_at = tonumber(notes[4]), flush_interval_ms = tonumber(notes[5]), refused_at = tonumber(notes[6]),
     entries_committed = tonumber(notes[7]) or 0, rows_written = tonumber(notes[8]) or 0,
-    commit_lag_us = tonumber(notes[9]) or 0,
+    commit_lag_us = tonumber(notes[9]) or 0, max_backlog = tonumber(notes[10]), max_pinned = tonumber(notes[11]),
   }
 end
 return cmsgpack.pack(partitions)
