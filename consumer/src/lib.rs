@@ -47,22 +47,21 @@ pub async fn run(
     tracing::info!(name, "consumer started");
 
     let (wake, woken) = watch::channel(());
-    let background =
-        async {
-            tokio::join!(
-                probes,
-                store.redis.listen_for(Signal::Urgent, &wake),
-                upkeep::release_nodes(&store, cache, settings.release_delay),
-                upkeep::show_signs_of_life(&store, &name, settings.flush_interval),
-                chores::repeat(&store, "a recount", chores::recount_if_wanted),
-                chores::repeat(&store, "the look for dead imports", chores::reopen_abandoned),
-                chores::repeat(&store, "the upkeep of the change feed", async |session| {
-                    chores::tend_changes(session, settings.changes_retention).await
-                }),
-                chores::repeat(&store, "a purge", async |session| purge::run_purges(&store, session, cache)
-                    .await),
-            )
-        };
+    let background = async {
+        tokio::join!(
+            probes,
+            store.redis.listen_for(Signal::Urgent, &wake),
+            upkeep::release_nodes(&store, cache, settings.release_delay),
+            upkeep::show_signs_of_life(&store, &name, settings.flush_interval),
+            chores::repeat(&store, "a recount", chores::recount_if_wanted),
+            chores::repeat(&store, "the look for dead imports", chores::reopen_abandoned),
+            chores::repeat(&store, "the upkeep of the change feed", async |session| {
+                chores::tend_changes(session, settings.changes_retention).await
+            }),
+            chores::repeat(&store, "a purge", async |session| purge::run_purges(&store, session, cache)
+                .await),
+        )
+    };
     tokio::select! {
         result = worker::Worker::new(&store, settings, cache, &name).run(woken, &shutdown) => result?,
         _ = background => unreachable!("background work never ends"),

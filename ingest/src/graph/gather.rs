@@ -12,7 +12,8 @@ use super::servers::Servers;
 /// Above the most requests that may be in flight, so only abandoned jobs could fill it.
 const QUEUE_LENGTH: usize = 200_000;
 
-/// One call at a time makes larger calls, which cost less for each job. A second starts only beside a slow one.
+/// One call at a time makes larger calls, which cost less for each job.
+/// A second starts only beside a slow or a full one.
 const OVERTAKE_AFTER: Duration = Duration::from_millis(10);
 
 pub trait Call: Copy + Send + Sync + 'static {
@@ -58,10 +59,12 @@ async fn dispatch<C: Call>(
     servers: Arc<Servers>,
     mut waiting: mpsc::Receiver<(C::Job, ReplySender<C>)>,
 ) {
-    let lanes = Arc::new(Semaphore::new(2));
+    let (lanes, mut was_full) = (Arc::new(Semaphore::new(2)), false);
     while let Ok(lane) = lanes.clone().acquire_owned().await {
         let Some(first) = waiting.recv().await else { return };
-        drop(tokio::time::timeout(OVERTAKE_AFTER, lanes.acquire()).await);
+        if !was_full {
+            drop(tokio::time::timeout(OVERTAKE_AFTER, lanes.acquire()).await);
+        }
         // Lets requests that have already arrived reach the queue.
         tokio::task::yield_now().await;
         let (mut jobs, mut senders, mut weight) = (Vec::new(), Vec::new(), 0);
@@ -74,6 +77,7 @@ async fn dispatch<C: Call>(
             }
             next = if weight < C::CAPACITY { waiting.try_recv().ok() } else { None };
         }
+        was_full = weight >= C::CAPACITY;
         if !jobs.is_empty() {
             let servers = servers.clone();
             tokio::spawn(async move {

@@ -14,7 +14,7 @@ impl Call for Peeks {
     /// `None` sends the caller to the scripts.
     type Reply = Option<(Ticket, Peeked)>;
 
-    const CAPACITY: usize = 3000;
+    const CAPACITY: usize = 1500;
 
     fn weight(peek: &Peek) -> usize {
         match peek {

@@ -61,8 +61,11 @@ impl Uses<'_> {
     fn note(&self, node: &Node, part: Part) -> Option<u32> {
         let hash = self.recent.hasher.hash_one((self.generation.0, node, part));
         let (slot, tag) = (&self.recent.slots[hash as usize % SLOTS], (hash >> 32) as u32 & !PERIOD_BITS);
-        let before = slot.load(Relaxed);
-        slot.store(tag | self.period & PERIOD_BITS, Relaxed);
+        let (before, now) = (slot.load(Relaxed), tag | self.period & PERIOD_BITS);
+        // A store would take the cache line from the other cores.
+        if before != now {
+            slot.store(now, Relaxed);
+        }
         (before & !PERIOD_BITS == tag).then(|| self.period.wrapping_sub(before) & PERIOD_BITS)
     }
 }
