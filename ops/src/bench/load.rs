@@ -20,7 +20,7 @@ const OVERTIME: Duration = Duration::from_mins(2);
 pub enum Pace {
     Top,
     RequestsPerSecond(f64),
-    /// As fast as it goes, until this many events have changed something.
+    /// As fast as it goes, until this many events may have changed something.
     UntilChanged(u64),
 }
 
@@ -90,7 +90,7 @@ impl Load {
                 Pace::RequestsPerSecond(rate) => {
                     began + Duration::from_secs_f64(f64::from(turns.replace(turns.get() + 1)) / rate)
                 }
-                Pace::UntilChanged(enough) if books.borrow().1.changed >= enough => return None,
+                Pace::UntilChanged(enough) if books.borrow().1.most_changed() >= enough => return None,
                 _ => Instant::now(),
             };
             (due < began + duration).then_some(due)
@@ -119,6 +119,11 @@ impl Load {
 }
 
 impl Ledger {
+    /// The batch that fills the backlog is applied in part, and refused.
+    fn most_changed(&self) -> u64 {
+        self.changed + self.refused_events
+    }
+
     fn note(&mut self, request: &Request, body: Option<&str>) {
         let mut results = body.unwrap_or_default().split(r#""changed":"#).skip(1);
         for event in &request.events {
@@ -157,5 +162,18 @@ impl Sent {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refused_batch_counts_towards_a_full_backlog() {
+        let request = Generator::new(Workload::Batch, Population::for_edges(1000), 0, 0).next();
+        let mut ledger = Ledger::default();
+        ledger.note(&request, None);
+        assert_eq!((ledger.changed, ledger.most_changed()), (0, 100));
     }
 }
