@@ -35,7 +35,7 @@ pub fn draw(report: &Report) -> String {
     format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"720\" height=\"{}\" font-family=\"sans-serif\" \
          font-size=\"13\" fill=\"#1f2933\" role=\"img\">\n<rect width=\"100%\" height=\"100%\" rx=\"6\" fill=\"#fff\"/>\n\
-         <text x=\"12\" y=\"24\">Requests a second. Longer is better.</text>\n{shapes}</svg>\n",
+         <text x=\"12\" y=\"24\">Events or reads a second. Longer is better.</text>\n{shapes}</svg>\n",
         y + ROW_HEIGHT
     )
 }
