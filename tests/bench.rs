@@ -49,3 +49,25 @@ async fn it_fails_when_an_acknowledged_like_is_not_in_mysql() {
     assert_eq!(finished.code, Some(1));
     assert_contains(&finished.stderr, "1 pairs are not in MySQL as they were acknowledged");
 }
+
+#[tokio::test]
+async fn it_measures_users_with_histories_beside_bulk_and_another_build() {
+    let stack = Stack::build(Topology::Single, &[], true).await;
+    let options = format!(
+        "--json --duration=200ms --workloads=crowd,visits --users=100 --backlog=0 --other-build={}",
+        env!("CARGO_BIN_EXE_likestream")
+    );
+    let report: Value = serde_json::from_str(&run(bench(&stack, &options)).await.success()).unwrap();
+    let row = |workload: &str, system: &str| {
+        let mut rows = report["results"].as_array().unwrap().iter();
+        rows.find(|row| row["workload"] == workload && row["system"] == system).unwrap()
+    };
+    for (workload, system) in [("crowd", "bulk"), ("crowd", "other-build"), ("visits", "direct")] {
+        assert!(row(workload, system)["events_per_s"].is_f64(), "{workload}, {system}");
+    }
+    let crowd = row("crowd", "likestream");
+    assert!(
+        crowd["redis_bytes_per_event"].is_f64() && crowd["rows_per_event"].as_f64() > Some(2.0),
+        "{crowd}"
+    );
+}

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::Context;
-use axum::extract::{Path, State};
+use axum::extract::{Path, Query, State};
 use axum::http::{Method, StatusCode};
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
@@ -74,8 +74,11 @@ pub async fn serve(servers: &ServerSettings, options: &BaselineOptions) -> anyho
         .route("/v1/like/actors/{actor}/targets/{target}", edge)
         .route("/v1/like/lookup", post(look_up))
         .route("/v1/like/targets/{target}", get(count))
-        .route("/v1/like/actors/{actor}/targets", get(|app, id| list(app, id, "actor", "target")))
-        .route("/v1/like/targets/{target}/actors", get(|app, id| list(app, id, "target", "actor")))
+        .route("/v1/like/actors/{actor}/targets", get(|app, id, page| list(app, id, page, "actor", "target")))
+        .route(
+            "/v1/like/targets/{target}/actors",
+            get(|app, id, page| list(app, id, page, "target", "actor")),
+        )
         .with_state(Arc::new(baseline));
     http::serve(http::bind(([127, 0, 0, 1], options.port).into())?, router, LIMITS, CancellationToken::new())
         .await;
@@ -154,12 +157,24 @@ struct Item {
     created_at: String,
 }
 
-async fn list(app: App, Path(id): Path<String>, own: &str, peer: &str) -> Reply<Vec<Item>> {
+#[derive(Deserialize)]
+struct PageSize {
+    limit: Option<u32>,
+}
+
+async fn list(
+    app: App,
+    Path(id): Path<String>,
+    page: Query<PageSize>,
+    own: &str,
+    peer: &str,
+) -> Reply<Vec<Item>> {
     let statement = format!(
         "SELECT {peer}, {MICROSECONDS} FROM likestream_edges FORCE INDEX (by_{own}) \
-         WHERE relation = 'like' AND {own} = ? ORDER BY created_at DESC, {peer} DESC LIMIT 50"
+         WHERE relation = 'like' AND {own} = ? ORDER BY created_at DESC, {peer} DESC LIMIT ?"
     );
-    let rows = app.rows(sqlx::query(AssertSqlSafe(statement)).bind(id)).await?;
+    let rows =
+        app.rows(sqlx::query(AssertSqlSafe(statement)).bind(id).bind(page.limit.unwrap_or(50))).await?;
     let item = |row: &MySqlRow| Item {
         id: row.get_unchecked(0),
         created_at: Stamp(row.get_unchecked(1)).to_rfc3339(),

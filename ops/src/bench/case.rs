@@ -3,10 +3,13 @@
 use clap::ValueEnum;
 use serde::Serialize;
 
-use super::workload::Workload;
+use super::workload::{Population, Workload};
 
 /// The size of the graph that reads are measured on, unless a case says otherwise.
 pub const USUAL_EDGES: u64 = 200_000;
+pub const EDGES_PER_ACTOR: u64 = 10;
+/// The posts that users with histories have liked.
+const POSTS: u64 = 100_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -16,38 +19,72 @@ pub enum System {
     Committed,
     /// likestream, with the change feed on
     WithChanges,
+    /// The build that --other-build names
+    OtherBuild,
     Direct,
     CheckThenCache,
     RedisAlone,
+    Bulk,
 }
 
 impl System {
     pub fn is_ours(self) -> bool {
-        !matches!(self, Self::Direct | Self::CheckThenCache | Self::RedisAlone)
+        !matches!(self, Self::Direct | Self::CheckThenCache | Self::RedisAlone | Self::Bulk)
     }
 
     pub fn writes_to_mysql(self) -> bool {
-        self.is_ours() || self == Self::Direct
+        self.is_ours() || matches!(self, Self::Direct | Self::Bulk)
     }
 
     /// The baselines come first, because a rate of direct's sets that of a later case.
     pub fn compared_on(workload: Workload) -> &'static [Self] {
-        use System::{CheckThenCache, Committed, Direct, Likestream, RedisAlone, WithChanges};
+        use System::{
+            Bulk, CheckThenCache, Committed, Direct, Likestream, OtherBuild, RedisAlone, WithChanges,
+        };
         match workload {
-            Workload::Viral => &[Direct, CheckThenCache, RedisAlone, Likestream, WithChanges, Committed],
-            Workload::Spread => &[Direct, CheckThenCache, RedisAlone, Likestream],
-            Workload::Batch => &[Likestream, WithChanges],
-            Workload::Churn | Workload::Feed | Workload::Mixed => &[Direct, Likestream],
+            Workload::Crowd => &[Direct, CheckThenCache, RedisAlone, Bulk, OtherBuild, Likestream],
+            Workload::Viral => {
+                &[Direct, CheckThenCache, RedisAlone, OtherBuild, Likestream, WithChanges, Committed]
+            }
+            Workload::Spread => &[Direct, CheckThenCache, RedisAlone, OtherBuild, Likestream],
+            Workload::Batch => &[OtherBuild, Likestream, WithChanges],
+            Workload::Visits | Workload::Churn | Workload::Feed | Workload::Mixed => {
+                &[Direct, OtherBuild, Likestream]
+            }
         }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// What MySQL holds at the start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Graph {
+    Empty,
+    /// Every actor has [`EDGES_PER_ACTOR`] likes.
+    Even {
+        edges: u64,
+    },
+    /// Without `likes_each`, most users have a few dozen likes and some have thousands.
+    Histories {
+        users: u64,
+        likes_each: Option<u64>,
+    },
+}
+
+impl Graph {
+    pub fn population(self) -> Population {
+        match self {
+            Self::Empty => Self::Even { edges: USUAL_EDGES }.population(),
+            Self::Even { edges } => Population::new(edges / EDGES_PER_ACTOR, (edges / 2).max(1000)),
+            Self::Histories { users, .. } => Population::new(users, POSTS),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Case {
     pub workload: Workload,
     pub system: System,
-    /// In MySQL at the start.
-    pub edges: u64,
+    pub graph: Graph,
 }
 
 pub fn name_of(value: impl ValueEnum) -> String {
@@ -55,20 +92,23 @@ pub fn name_of(value: impl ValueEnum) -> String {
 }
 
 impl Case {
-    pub fn new(workload: Workload, system: System) -> Self {
-        let is_read = matches!(workload, Workload::Feed | Workload::Mixed);
-        Self { workload, system, edges: if is_read { USUAL_EDGES } else { 0 } }
+    pub fn on_empty_graph(workload: Workload, system: System) -> Self {
+        Self { workload, system, graph: Graph::Empty }
     }
 
-    /// A filled database is kept for the next run. Direct has its own, because it keeps no actors' counts.
+    /// A filled database is kept for the next run.
     pub fn database(self) -> String {
-        format!("{}_{}", self.edges, if self.edges > 0 && !self.system.is_ours() { "direct" } else { "own" })
+        match self.graph {
+            Graph::Empty => "empty".into(),
+            Graph::Even { edges } => format!("even_{edges}"),
+            Graph::Histories { .. } => "histories".into(),
+        }
     }
 
     pub fn label(self) -> String {
-        match self.edges {
-            0 | USUAL_EDGES => name_of(self.workload),
-            edges => format!("{} on {edges}", name_of(self.workload)),
+        match self.graph {
+            Graph::Even { edges } if edges != USUAL_EDGES => format!("{} on {edges}", name_of(self.workload)),
+            _ => name_of(self.workload),
         }
     }
 }

@@ -4,56 +4,84 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use anyhow::ensure;
+use jiff::ToSpan;
+use jiff::civil::date;
 use likestream_common::mysql::{Mysql, Usage};
 use likestream_common::{Id, Pair, Relation};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
+use rand_distr::{Distribution, LogNormal};
 use sqlx::{AssertSqlSafe, Connection};
 
+use super::case::{Case, EDGES_PER_ACTOR, Graph};
 use super::load::Ledger;
 use super::site::Site;
-use super::workload::{FIRST_ID, Population, Skewed};
+use super::workload::{FIRST_ID, Skewed};
 use crate::progress::Progress;
 
-const ACTORS_PER_STATEMENT: usize = 2000;
+const BYTES_PER_STATEMENT: usize = 1_000_000;
+pub const LONGEST_HISTORY: u64 = 3000;
 
-/// Every actor gets the same number of likes, on skewed targets.
-pub async fn fill(site: &Site, database: &str, population: Population) -> anyhow::Result<()> {
-    let (targets, mut random) = (Skewed::new(population.targets), StdRng::seed_from_u64(0));
-    let (mut mysql, mut progress) = (site.mysql(database).await?, Progress::new());
-    for first in (0..population.actors).step_by(ACTORS_PER_STATEMENT) {
-        let mut statement = String::from("INSERT INTO likestream_edges VALUES ");
-        for actor in (first..population.actors).take(ACTORS_PER_STATEMENT) {
-            let mut liked = BTreeSet::new();
-            while liked.len() < Population::EDGES_PER_ACTOR as usize {
-                liked.insert(targets.pick(&mut random));
-            }
-            for (year, target) in (2001..).zip(liked) {
-                write!(
-                    statement,
-                    "('like','{}','{target}','{year}-01-01 0:0:0.{:06}'),",
-                    FIRST_ID + actor,
-                    actor % 1_000_000
-                )?;
-            }
+/// Gives the case's database its graph, unless an earlier run has. Says how many edges it holds.
+pub async fn prepare(site: &mut Site, case: Case) -> anyhow::Result<i64> {
+    let database = case.database();
+    if case.graph == Graph::Empty || !site.has_database(&database) {
+        site.renew_database(&database).await?;
+        if case.graph != Graph::Empty {
+            fill(site, &database, case.graph).await?;
         }
-        statement.pop();
-        sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut mysql).await?;
-        progress.show_bar("Filling MySQL", first, population.actors);
     }
-    for role in ["actor", "target"] {
-        let counts = format!(
-            "INSERT INTO likestream_counts SELECT 'like', '{role}', {role}, COUNT(*) FROM likestream_edges \
-             FORCE INDEX (by_{role}) WHERE relation = 'like' GROUP BY {role}"
-        );
-        sqlx::raw_sql(AssertSqlSafe(counts)).execute(&mut mysql).await?;
+    count_edges(site, &database).await
+}
+
+async fn fill(site: &Site, database: &str, graph: Graph) -> anyhow::Result<()> {
+    let population = graph.population();
+    let targets = Skewed::new(population.targets);
+    let history_lengths = LogNormal::new(4.0, 1.1)?;
+    let mut random = StdRng::seed_from_u64(0);
+    let mut mysql = site.mysql(database).await?;
+    let mut progress = Progress::new();
+    let mut rows = String::new();
+    for number in 0..population.actors {
+        let likes = match graph {
+            Graph::Histories { likes_each: Some(likes), .. } => likes,
+            Graph::Histories { .. } => (history_lengths.sample(&mut random) as u64).clamp(1, LONGEST_HISTORY),
+            _ => EDGES_PER_ACTOR,
+        };
+        let mut liked = BTreeSet::new();
+        while liked.len() < likes as usize {
+            liked.insert(targets.pick(&mut random));
+        }
+        let actor = FIRST_ID + number;
+        for (hour, target) in (0..).zip(liked) {
+            let time = date(2020, 1, 1).at(0, 0, 0, 0) + hour.hours() + (number as i64).microseconds();
+            write!(rows, "('like','{actor}','{target}','{time}'),")?;
+        }
+        if rows.len() >= BYTES_PER_STATEMENT || number + 1 == population.actors {
+            let statement = format!("INSERT INTO likestream_edges VALUES {}", rows.trim_end_matches(','));
+            sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut mysql).await?;
+            rows.clear();
+            progress.show_bar("Filling MySQL", number, population.actors);
+        }
     }
-    sqlx::raw_sql("ANALYZE TABLE likestream_edges, likestream_counts").execute(&mut mysql).await?;
-    Ok(mysql.close().await?)
+    mysql.close().await?;
+    recount(site, database, "actor").await?;
+    recount(site, database, "target").await?;
+    site.run_sql(database, "ANALYZE TABLE likestream_edges, likestream_counts".into()).await
+}
+
+/// Sets the counts of one role from the edges.
+pub async fn recount(site: &Site, database: &str, role: &str) -> anyhow::Result<()> {
+    let statements = format!(
+        "DELETE FROM likestream_counts WHERE relation = 'like' AND role = '{role}'; \
+         INSERT INTO likestream_counts SELECT 'like', '{role}', {role}, COUNT(*) FROM likestream_edges \
+         FORCE INDEX (by_{role}) WHERE relation = 'like' GROUP BY {role}"
+    );
+    site.run_sql(database, statements).await
 }
 
 /// The number of edges, which the targets' counts must add up to.
-pub async fn count_edges(site: &Site, database: &str) -> anyhow::Result<i64> {
+async fn count_edges(site: &Site, database: &str) -> anyhow::Result<i64> {
     let statement = "SELECT (SELECT COUNT(*) FROM likestream_edges), \
         (SELECT CAST(COALESCE(SUM(count), 0) AS SIGNED) FROM likestream_counts WHERE relation = 'like' AND role = 'target')";
     let mut mysql = site.mysql(database).await?;

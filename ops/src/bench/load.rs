@@ -98,7 +98,7 @@ impl Load {
         let is_paced = matches!(pace, Pace::RequestsPerSecond(_));
         let send_all = async |(client, generator): &mut (Client, Generator)| {
             while let Some(due) = next_due() {
-                let request = generator.next();
+                let Some(request) = generator.next() else { break };
                 if is_paced {
                     tokio::time::sleep_until(due).await;
                 }
@@ -171,7 +171,7 @@ mod tests {
 
     #[test]
     fn a_refused_batch_counts_towards_a_full_backlog() {
-        let request = Generator::new(Workload::Batch, Population::for_edges(1000), 0, 0).next();
+        let request = Generator::new(Workload::Batch, Population::new(100, 1000), 0, 0).next().unwrap();
         let mut ledger = Ledger::default();
         ledger.note(&request, None);
         assert_eq!((ledger.changed, ledger.most_changed()), (0, 100));

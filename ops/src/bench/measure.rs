@@ -14,6 +14,7 @@ use super::site::Site;
 use super::stage::Stage;
 use super::usage::{Used, watch};
 use super::workload::{FIRST_ID, Request, Workload};
+use super::{bulk, graph};
 
 /// Each figure by a name that ends in its unit.
 pub type Figures = BTreeMap<String, f64>;
@@ -21,13 +22,17 @@ pub type Figures = BTreeMap<String, f64>;
 const MEGABYTE: f64 = 1_000_000.0;
 const FILL_TIMEOUT: Duration = Duration::from_mins(10);
 
-/// Measures the top rate, and then latency at half of it.
+/// Measures the top rate, and then latency at half of it. The crowd runs to its end instead, once.
 pub async fn at_top_rate(
     site: &mut Site,
     case: Case,
     run: u64,
     duration: Duration,
 ) -> anyhow::Result<Figures> {
+    if case.system == System::Bulk {
+        return in_bulk(site, case).await;
+    }
+    let is_crowd = case.workload == Workload::Crowd;
     let stage = Stage::set(site, case).await?;
     let mut load = stage.load(run).await?;
     warm_up(&stage, &mut load, case.workload, duration).await?;
@@ -36,7 +41,7 @@ pub async fn at_top_rate(
         (stage.rows_written().await?, redis_figure(&stage, "used_memory").await?);
     let began = Instant::now();
     let (sent, used) = watch(&stage.processes(), async {
-        let sent = load.send(Pace::Top, duration).await?;
+        let sent = load.send(Pace::Top, if is_crowd { FILL_TIMEOUT } else { duration }).await?;
         stage.drain(true).await.map(|()| sent)
     })
     .await?;
@@ -45,18 +50,34 @@ pub async fn at_top_rate(
 
     let mut figures = Figures::from([("events_per_s".into(), sent.events as f64 / seconds)]);
     note_memory(&mut figures, &used);
-    figures.extend(
-        used.iter().map(|(name, used)| (format!("{name}_cpu_us"), used.cpu_ms as f64 * 1000.0 / events)),
-    );
+    note_cpu(&mut figures, &used, events);
     if let Some((before, after)) = rows_before.zip(stage.rows_written().await?) {
         figures.insert("rows_per_event".into(), (after - before) / events);
+        if is_crowd {
+            stage.release().await?;
+        }
         let grown = redis_figure(&stage, "used_memory").await? - bytes_before;
         figures.insert("redis_bytes_per_event".into(), grown.max(0.0) / events);
     }
-    let half = sent.requests.max(1) as f64 / seconds / 2.0;
-    figures.extend(paced(&stage, &mut load, case.system, half, duration / 2).await?);
+    if !is_crowd {
+        let half = sent.requests.max(1) as f64 / seconds / 2.0;
+        figures.extend(paced(&stage, &mut load, case.system, half, duration / 2).await?);
+    }
     *figures.entry("refused".into()).or_default() += sent.refused as f64;
     stage.audit(&load).await?;
+    Ok(figures)
+}
+
+async fn in_bulk(site: &mut Site, case: Case) -> anyhow::Result<Figures> {
+    let edges_before = graph::prepare(site, case).await?;
+    let database = case.database();
+    let began = Instant::now();
+    let (ledger, used) =
+        watch(&site.processes(), bulk::write_crowd(site, &database, case.graph.population())).await?;
+    let events = ledger.edges_added as f64;
+    let mut figures = Figures::from([("events_per_s".into(), events / began.elapsed().as_secs_f64())]);
+    note_cpu(&mut figures, &used, events);
+    graph::audit(site, &database, edges_before, &ledger).await?;
     Ok(figures)
 }
 
@@ -79,7 +100,7 @@ pub async fn at_rate(
 
 /// Lets entries pile up with no consumer, and then has one commit them.
 pub async fn with_backlog(site: &mut Site, entries: u64) -> anyhow::Result<Figures> {
-    let mut stage = Stage::set(site, Case::new(Workload::Batch, System::Likestream)).await?;
+    let mut stage = Stage::set(site, Case::on_empty_graph(Workload::Batch, System::Likestream)).await?;
     let mut load = stage.load(0).await?;
     stage.stop_consumer().await;
     let bytes_before = redis_figure(&stage, "used_memory").await?;
@@ -117,7 +138,7 @@ async fn warm_up(
             };
             load.warm_up((0..actors).map(lookup)).await
         }
-        Workload::Mixed => {
+        Workload::Mixed | Workload::Visits => {
             load.send(Pace::Top, duration).await?;
             stage.drain(true).await
         }
@@ -154,6 +175,12 @@ fn note_percentiles(figures: &mut Figures, prefix: &str, microseconds: &Histogra
     for percent in [50, 99].into_iter().filter(|_| !microseconds.is_empty()) {
         let value = microseconds.value_at_percentile(percent.into());
         figures.insert(format!("{prefix}p{percent}_ms"), value as f64 / 1000.0);
+    }
+}
+
+fn note_cpu(figures: &mut Figures, used: &BTreeMap<&str, Used>, events: f64) {
+    for (name, used) in used {
+        figures.insert(format!("{name}_cpu_us"), used.cpu_ms as f64 * 1000.0 / events);
     }
 }
 

@@ -1,6 +1,7 @@
 //! `likestream bench`: the service beside what a team would build instead, on the same servers.
 
 pub mod baseline;
+mod bulk;
 mod case;
 mod chart;
 mod client;
@@ -24,7 +25,7 @@ use likestream_common::settings::{Secret, parse_duration};
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind};
 use tokio_util::sync::CancellationToken;
 
-use self::case::{Case, System, USUAL_EDGES, name_of};
+use self::case::{Case, Graph, System, USUAL_EDGES, name_of};
 use self::measure::Figures;
 use self::report::Report;
 use self::site::Site;
@@ -39,7 +40,7 @@ pub struct BenchOptions {
     #[arg(
         long,
         value_delimiter = ',',
-        default_value = "viral,spread,churn,batch,feed,mixed",
+        default_value = "crowd,visits,viral,spread,churn,batch,feed,mixed",
         value_name = "LIST"
     )]
     workloads: Vec<Workload>,
@@ -60,6 +61,18 @@ pub struct BenchOptions {
     #[arg(long, value_delimiter = ',', default_values_t = [USUAL_EDGES], value_name = "LIST")]
     #[arg(value_parser = value_parser!(u64).range(1000..=1_000_000_000))]
     edges: Vec<u64>,
+
+    /// How many users `crowd` and `visits` have
+    #[arg(long, default_value_t = 20_000, value_name = "N", value_parser = value_parser!(u64).range(64..=10_000_000))]
+    users: u64,
+
+    /// Give each of those users a history of this many likes, instead of about 100 on average
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=graph::LONGEST_HISTORY))]
+    likes_each: Option<u64>,
+
+    /// Also measure this `likestream` program, in turn with the running one. It must take the same schema
+    #[arg(long, value_name = "FILE")]
+    other_build: Option<PathBuf>,
 
     /// Also measure memory with this many entries waiting; 0 leaves that out
     #[arg(long, default_value_t = 500_000, value_name = "N", value_parser = value_parser!(u64).range(..=500_000))]
@@ -90,17 +103,33 @@ impl BenchOptions {
     fn cases(&self) -> Vec<Case> {
         let mut cases = Vec::new();
         for &workload in &self.workloads {
-            let systems = System::compared_on(workload).iter();
-            for &system in systems.filter(|system| self.systems.is_empty() || self.systems.contains(system)) {
-                match Case::new(workload, system) {
-                    case if workload == Workload::Mixed => {
-                        cases.extend(self.edges.iter().map(|&edges| Case { edges, ..case }))
-                    }
-                    case => cases.push(case),
-                }
+            for &system in System::compared_on(workload).iter().filter(|&&system| self.measures(system)) {
+                cases.extend(self.graphs(workload).into_iter().map(|graph| Case { workload, system, graph }));
             }
         }
         cases
+    }
+
+    fn measures(&self, system: System) -> bool {
+        match system {
+            System::OtherBuild => self.other_build.is_some(),
+            _ => self.systems.is_empty() || self.systems.contains(&system),
+        }
+    }
+
+    fn graphs(&self, workload: Workload) -> Vec<Graph> {
+        match workload {
+            Workload::Crowd | Workload::Visits => {
+                vec![Graph::Histories { users: self.users, likes_each: self.likes_each }]
+            }
+            Workload::Feed => vec![Graph::Even { edges: USUAL_EDGES }],
+            Workload::Mixed => self.edges.iter().map(|&edges| Graph::Even { edges }).collect(),
+            Workload::Viral | Workload::Spread | Workload::Churn | Workload::Batch => vec![Graph::Empty],
+        }
+    }
+
+    fn most_edges(&self) -> u64 {
+        self.edges.iter().sum::<u64>() + self.users * self.likes_each.unwrap_or(100)
     }
 }
 
@@ -108,7 +137,7 @@ pub async fn run(options: &BenchOptions, shutdown: CancellationToken) -> anyhow:
     let cases = options.cases();
     anyhow::ensure!(!cases.is_empty(), "none of --systems runs any of --workloads");
     eprintln!("Preparing Redis and MySQL ...");
-    let mut site = Site::start(options, options.edges.iter().sum()).await?;
+    let mut site = Site::start(options, options.most_edges()).await?;
     let report = shutdown.run_until_cancelled(measure_all(&mut site, &cases, options)).await;
     let cleaned = site.clean_up().await;
     let report = report.context("stopped before the end")??;
@@ -133,7 +162,7 @@ async fn measure_all(site: &mut Site, cases: &[Case], options: &BenchOptions) ->
         for &case in cases {
             let figures = measure::at_top_rate(site, case, run, options.duration).await;
             let figures = figures.with_context(|| format!("{}, {}", case.label(), name_of(case.system)))?;
-            if case == Case::new(Workload::Spread, System::Direct) {
+            if case == Case::on_empty_graph(Workload::Spread, System::Direct) {
                 direct_rate = figures.get("events_per_s").map(|rate| rate.max(1.0));
             }
             note(run, &case.label(), case.system, figures);
@@ -142,7 +171,7 @@ async fn measure_all(site: &mut Site, cases: &[Case], options: &BenchOptions) ->
             .iter()
             .flat_map(|rate| [System::Direct, System::Likestream].map(|system| (rate, system)))
         {
-            let case = Case::new(Workload::Spread, system);
+            let case = Case::on_empty_graph(Workload::Spread, system);
             let figures = measure::at_rate(site, case, run, rate * NEAR_LIMIT, options.duration).await?;
             note(run, "spread at 80% of direct", system, figures);
         }

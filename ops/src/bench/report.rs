@@ -109,8 +109,11 @@ impl Report {
         let rate = |row: &Row| row.summary.get("events_per_s").copied();
         let mut text = String::new();
         for ours in self.results.iter().filter(|row| row.system.is_ours()) {
+            let is_baseline = |system: System| {
+                !system.is_ours() || (system == System::OtherBuild && ours.system == System::Likestream)
+            };
             let baselines =
-                self.results.iter().filter(|row| row.workload == ours.workload && !row.system.is_ours());
+                self.results.iter().filter(|row| row.workload == ours.workload && is_baseline(row.system));
             let ratio =
                 |other: &Row| Some(format!("{:.2} x {}", rate(ours)? / rate(other)?, name_of(other.system)));
             let ratios: Vec<String> = baselines.filter_map(ratio).collect();

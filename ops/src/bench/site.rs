@@ -22,7 +22,8 @@ const LEAST_POOL_BYTES: u64 = 1 << 30;
 
 pub struct Site {
     /// Redis and MySQL, unless they were given.
-    pub private: Option<[Process; 2]>,
+    private: Option<[Process; 2]>,
+    pub other_build: Option<PathBuf>,
     redis_url: String,
     mysql_url: url::Url,
     /// The prefix of our keys, and the start of our databases' names.
@@ -56,7 +57,14 @@ impl Site {
             mysql_url.set_query(Some("ssl-mode=disabled"));
         }
         let name = format!("likestream_bench_{:08x}", rand::random::<u32>());
-        Ok(Self { private, redis_url, mysql_url, name, databases: Vec::new(), folder })
+        let other_build = options.other_build.clone();
+        Ok(Self { private, other_build, redis_url, mysql_url, name, databases: Vec::new(), folder })
+    }
+
+    /// The ids of the private servers, and of this process, which sends the load.
+    pub fn processes(&self) -> Vec<(&'static str, u32)> {
+        let servers = ["redis", "mysql"].into_iter().zip(self.private.iter().flatten().map(Process::id));
+        servers.chain([("load", std::process::id())]).collect()
     }
 
     pub fn servers(&self, database: &str) -> ServerSettings {

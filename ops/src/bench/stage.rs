@@ -4,10 +4,10 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Context;
-use likestream_common::settings::{Secret, ServerSettings};
+use likestream_common::settings::Secret;
 use likestream_common::{Retry, Store};
 
-use super::case::{Case, System, USUAL_EDGES, name_of};
+use super::case::{Case, System, name_of};
 use super::client::Client;
 use super::graph;
 use super::load::Load;
@@ -31,13 +31,8 @@ pub struct Stage<'a> {
 impl<'a> Stage<'a> {
     pub async fn set(site: &'a mut Site, case: Case) -> anyhow::Result<Self> {
         let database = case.database();
-        let population = Population::for_edges(if case.edges == 0 { USUAL_EDGES } else { case.edges });
-        if case.edges == 0 || !site.has_database(&database) {
-            site.renew_database(&database).await?;
-            if case.edges > 0 {
-                graph::fill(site, &database, population).await?;
-            }
-        }
+        let population = case.graph.population();
+        let edges_before = graph::prepare(site, case).await?;
         // Generation 0 makes an empty Redis a first start, which does not wait to take over.
         site.run_sql(&database, "UPDATE likestream_partitions SET generation = 0".into()).await?;
         site.empty_redis().await?;
@@ -45,12 +40,11 @@ impl<'a> Stage<'a> {
         let (servers, port) = (site.servers(&database), free_port()?);
         let http = match case.system {
             system if system.is_ours() => {
-                spawn(site, &servers, &["ingest", &format!("--listen=127.0.0.1:{port}")])?
+                spawn(site, case, &["ingest", &format!("--listen=127.0.0.1:{port}")])?
             }
-            system => spawn(site, &servers, &["bench-baseline", &name_of(system), &port.to_string()])?,
+            system => spawn(site, case, &["bench-baseline", &name_of(system), &port.to_string()])?,
         };
-        let (store, edges_before) =
-            (Store::open(&servers).await?, graph::count_edges(site, &database).await?);
+        let store = Store::open(&servers).await?;
         let mut stage =
             Self { site, store, population, case, edges_before, http: (http, port), consumer: None };
         if case.system.is_ours() {
@@ -74,11 +68,11 @@ impl<'a> Stage<'a> {
     }
 
     pub fn start_consumer(&mut self) -> anyhow::Result<()> {
-        let (servers, port) = (self.site.servers(&self.case.database()), free_port()?);
+        let port = free_port()?;
         let listen = format!("--metrics-listen=127.0.0.1:{port}");
         let mut arguments = vec!["consumer", &listen];
         arguments.extend((self.case.system == System::WithChanges).then_some("--changes-retention=1h"));
-        self.consumer = Some((spawn(self.site, &servers, &arguments)?, port));
+        self.consumer = Some((spawn(self.site, self.case, &arguments)?, port));
         Ok(())
     }
 
@@ -94,10 +88,10 @@ impl<'a> Stage<'a> {
     }
 
     pub fn processes(&self) -> Vec<(&'static str, u32)> {
-        let servers = ["redis", "mysql"].into_iter().zip(self.site.private.iter().flatten());
-        let consumer = self.consumer.iter().map(|(process, _)| ("consumer", process));
-        let others = servers.chain(consumer).chain([("http", &self.http.0)]);
-        others.map(|(name, process)| (name, process.id())).chain([("load", std::process::id())]).collect()
+        let mut processes = self.site.processes();
+        processes.push(("http", self.http.0.id()));
+        processes.extend(self.consumer.iter().map(|(process, _)| ("consumer", process.id())));
+        processes
     }
 
     /// Waits until all is in MySQL. Unless `hurries`, the consumer keeps to its flush interval.
@@ -114,6 +108,17 @@ impl<'a> Stage<'a> {
         tokio::time::timeout(DRAIN_TIMEOUT, wait).await.context("the backlog was not committed")?
     }
 
+    /// Waits until no node is pinned, so that Redis holds only what it will keep.
+    pub async fn release(&self) -> anyhow::Result<()> {
+        let wait = async {
+            while self.store.redis.survey().await?.pinned() > 0 {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+            Ok(())
+        };
+        tokio::time::timeout(DRAIN_TIMEOUT, wait).await.context("the nodes were not released")?
+    }
+
     /// Rows that the consumer has written since it started.
     pub async fn rows_written(&self) -> anyhow::Result<Option<f64>> {
         let Some((_, port)) = self.consumer else { return Ok(None) };
@@ -126,13 +131,21 @@ impl<'a> Stage<'a> {
         if self.case.system.writes_to_mysql() {
             graph::audit(self.site, &self.case.database(), self.edges_before, &load.ledger).await?;
         }
+        if self.case.system == System::Direct {
+            // It keeps no actors' counts, and the next system on this database needs them.
+            graph::recount(self.site, &self.case.database(), "actor").await?;
+        }
         Ok(())
     }
 }
 
-/// Runs this program with default settings, whatever our own environment says.
-fn spawn(site: &Site, servers: &ServerSettings, arguments: &[&str]) -> anyhow::Result<Process> {
-    let mut command = Command::new(std::env::current_exe()?);
+/// Runs likestream with default settings, whatever our own environment says.
+fn spawn(site: &Site, case: Case, arguments: &[&str]) -> anyhow::Result<Process> {
+    let servers = site.servers(&case.database());
+    let mut command = Command::new(match &site.other_build {
+        Some(program) if case.system == System::OtherBuild => program.clone(),
+        _ => std::env::current_exe()?,
+    });
     command.args(arguments).env_clear().env("LIKESTREAM_PREFIX", &servers.prefix);
     command.env("LIKESTREAM_REDIS_URL", servers.redis_url.expose());
 

@@ -15,12 +15,19 @@ const FEED_TARGETS: usize = 50;
 /// A connection repeats its lookups after this many, because drawing one costs a third of answering it.
 const FEED_PAGES_EACH: usize = 500;
 const CHURNING_PAIRS_EACH: u64 = 16;
+const VISITORS: u64 = 500;
+const REQUESTS_PER_VISIT: u32 = 20;
+const VISIT_TARGETS: usize = 30;
 /// Ids start here, so that they are as long as real ones and sort like their numbers.
 pub const FIRST_ID: u64 = 100_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Workload {
+    /// Every user, each with a history, likes one post
+    Crowd,
+    /// Those users come and go: 85% lookups of 30 posts, 5% lists, 10% likes
+    Visits,
     /// Actors never seen before like one post
     Viral,
     /// 20,000 actors like 100,000 posts, all cold at the start
@@ -40,14 +47,21 @@ pub enum Workload {
 pub struct Population {
     pub actors: u64,
     pub targets: u64,
+    /// A target that nobody has liked yet.
+    pub new_post: u64,
 }
 
 impl Population {
-    pub const EDGES_PER_ACTOR: u64 = 10;
-
-    pub fn for_edges(edges: u64) -> Self {
-        Self { actors: (edges / Self::EDGES_PER_ACTOR).max(CONNECTIONS), targets: (edges / 2).max(1000) }
+    pub fn new(actors: u64, targets: u64) -> Self {
+        let new_post = rand::random_range(5 * FIRST_ID..10 * FIRST_ID);
+        Self { actors: actors.max(CONNECTIONS), targets, new_post }
     }
+}
+
+/// Who likes the post at this turn. Each actor comes once, and not in key order.
+pub fn crowd_member(turn: u64, population: Population) -> u64 {
+    const PRIME: u64 = 2_654_435_761;
+    FIRST_ID + turn * PRIME % population.actors
 }
 
 pub struct Skewed(Zipf<f64>);
@@ -116,6 +130,7 @@ pub struct Generator {
     actors: Skewed,
     targets: Skewed,
     feed_pages: Vec<Request>,
+    visitors: Vec<u64>,
 }
 
 impl Generator {
@@ -129,16 +144,29 @@ impl Generator {
             actors: Skewed::new(population.actors),
             targets: Skewed::new(population.targets),
             feed_pages: Vec::new(),
+            visitors: Vec::new(),
         };
+        if workload == Workload::Visits {
+            generator.visitors = (0..VISITORS.div_ceil(CONNECTIONS)).map(|_| generator.own_actor()).collect();
+        }
         if workload == Workload::Feed {
             generator.feed_pages = (0..FEED_PAGES_EACH).map(|_| generator.feed_page()).collect();
         }
         generator
     }
 
-    pub fn next(&mut self) -> Request {
+    /// Only the crowd comes to an end.
+    pub fn next(&mut self) -> Option<Request> {
+        let turn = self.sent * CONNECTIONS + self.connection;
         self.sent += 1;
-        match self.workload {
+        Some(match self.workload {
+            Workload::Crowd if turn >= self.population.actors => return None,
+            Workload::Crowd => Request::write(Event {
+                actor: crowd_member(turn, self.population),
+                target: self.population.new_post,
+                linked: true,
+            }),
+            Workload::Visits => self.visit(),
             Workload::Viral => {
                 // An odd factor permutes the numbers, so that new actors do not arrive in key order.
                 let scattered = self.sent.wrapping_mul(2_654_435_761) % (1 << 23);
@@ -157,6 +185,21 @@ impl Generator {
             Workload::Batch => Request::batch((0..BATCH_EVENTS).map(|_| self.like()).collect()),
             Workload::Feed => self.feed_pages[self.sent as usize % FEED_PAGES_EACH].clone(),
             Workload::Mixed => self.mixed(),
+        })
+    }
+
+    fn visit(&mut self) -> Request {
+        let seat = self.random.random_range(0..self.visitors.len());
+        if self.random.random_ratio(1, REQUESTS_PER_VISIT) {
+            self.visitors[seat] = self.own_actor();
+        }
+        let actor = self.visitors[seat];
+        let roll = self.random.random_range(0..100);
+        let mut post = || self.targets.pick(&mut self.random);
+        match roll {
+            0..85 => Request::lookup(actor, (0..VISIT_TARGETS).map(|_| post())),
+            85..90 => Request::get(format!("/v1/like/targets/{}/actors?limit=20", post())),
+            _ => Request::write(Event { actor, target: post(), linked: true }),
         }
     }
 
@@ -177,8 +220,12 @@ impl Generator {
     }
 
     fn like(&mut self) -> Event {
+        Event { actor: self.own_actor(), target: self.targets.pick(&mut self.random), linked: true }
+    }
+
+    fn own_actor(&mut self) -> u64 {
         let number = self.random.random_range(0..self.population.actors);
-        Event { actor: self.own(number), target: self.targets.pick(&mut self.random), linked: true }
+        self.own(number)
     }
 
     /// The actor near this number that belongs to our connection.
