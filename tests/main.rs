@@ -29,6 +29,7 @@ mod purges;
 mod rate_limit;
 mod reads;
 mod recovery;
+mod releases;
 mod security;
 mod settings;
 mod starting;

@@ -209,6 +209,10 @@ impl RedisServers {
 }
 
 impl Node {
+    pub fn snapshot_file(&self) -> PathBuf {
+        self.folder.join("dump.rdb")
+    }
+
     pub(super) async fn restart(&mut self, keeping: Keeping, overrides: &[&str]) {
         self.server.process.kill();
         let mut arguments: Vec<&str> =
