@@ -1,13 +1,18 @@
 //! likestream's worker: it commits the streams to MySQL, releases nodes and recovers. Internal: no stable API.
 
+#[path = "../../common/src/commit/batch.rs"]
 mod batch;
 mod chores;
+#[path = "../../common/src/commit/collapse.rs"]
 mod collapse;
+#[path = "../../common/src/recovery/diagnosis.rs"]
 mod diagnosis;
 mod load;
 mod mirror;
 mod probes;
+#[path = "../../common/src/purge/run.rs"]
 mod purge;
+#[path = "../../common/src/recovery/recover.rs"]
 mod recovery;
 mod schedule;
 mod settings;

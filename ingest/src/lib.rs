@@ -1,12 +1,17 @@
 //! likestream's HTTP service. Internal: no stable API.
 
 mod access;
+#[path = "routes/body.rs"]
 mod body;
 mod cors;
+#[path = "routes/cursor.rs"]
 mod cursor;
+#[path = "routes/extract.rs"]
 mod extract;
+#[path = "middleware.rs"]
 mod front;
 mod graph;
+#[path = "routes/openapi.rs"]
 mod openapi;
 mod problem;
 mod routes;

@@ -2,19 +2,27 @@
 //! Nothing here knows about HTTP.
 
 mod admin;
+#[path = "../../../common/src/changes/feed.rs"]
 mod changes;
 mod closed;
+#[path = "../../../common/src/commit/wait.rs"]
 mod durable;
+#[path = "../../../common/src/service/batcher.rs"]
 mod gather;
 mod list;
+#[path = "../../../common/src/cache/loader.rs"]
 mod load;
 mod mirror;
 mod peek;
+#[path = "../../../common/src/cache/preload.rs"]
 mod preload;
 mod rate;
+#[path = "../../../common/src/cache/reader.rs"]
 mod read;
+#[path = "../../../common/src/cache/recent.rs"]
 mod recent;
 mod servers;
+#[path = "../../../common/src/cache/writer.rs"]
 mod write;
 
 use std::sync::Arc;

@@ -8,8 +8,8 @@ use super::{Redis, Survey, Ticket};
 use crate::settings::CacheSettings;
 use crate::{StoreError, StoreResult};
 
-static FRONTIER: Script = script!("frontier", "streams");
-static RELEASE: Script = script!("release", "sets");
+static FRONTIER: Script = script!("cache/watermark", "store/redis/streams");
+static RELEASE: Script = script!("cache/release", "cache/sets");
 
 /// Keeps one call to a few milliseconds, since requests wait behind it.
 const NODES_PER_CALL: usize = 500;

@@ -10,7 +10,7 @@ use super::{Redis, Scope};
 use crate::settings::parse_duration;
 use crate::{Id, StoreResult};
 
-static COUNT_WRITES: Script = script!("count_writes");
+static COUNT_WRITES: Script = script!("rate_limit/count_writes");
 
 #[derive(Clone, Copy, Debug)]
 pub struct Rate {

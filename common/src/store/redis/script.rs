@@ -39,9 +39,9 @@ macro_rules! script {
     (first_line: $first_line:literal, $file:literal $(, $helper:literal)*) => {
         $crate::redis::script::Script::new(concat!(
             $first_line, "\n",
-            include_str!("lua/lib/partitions.lua"),
-            $(include_str!(concat!("lua/lib/", $helper, ".lua")),)*
-            include_str!(concat!("lua/", $file, ".lua")),
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/store/redis/partitions.lua")),
+            $(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/", $helper, ".lua")),)*
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/", $file, ".lua")),
         ))
     };
 }

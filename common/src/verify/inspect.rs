@@ -8,8 +8,8 @@ use super::script::{Script, script};
 use super::{Redis, Scope, Ticket};
 use crate::{Generation, Id, Link, Node, StoreResult};
 
-static INSPECT: Script = script!("inspect", "sets");
-static UNCHANGED_SINCE: Script = script!("unchanged_since");
+static INSPECT: Script = script!("verify/inspect", "cache/sets");
+static UNCHANGED_SINCE: Script = script!("verify/unchanged_since");
 
 #[derive(Debug, Deserialize)]
 pub struct CachedNode {

@@ -6,7 +6,7 @@ use super::{Redis, Ticket};
 use crate::settings::CacheSettings;
 use crate::{Link, Node, Partition, StoreResult};
 
-static PAGE: Script = script!("page", "sets");
+static PAGE: Script = script!("cache/page", "cache/sets");
 
 /// MySQL's rows for a page.
 #[derive(Clone, Copy, Serialize)]

@@ -9,7 +9,7 @@ use super::{Redis, Scope};
 use crate::settings::CacheSettings;
 use crate::{Id, Node, Partition, Stamp, StoreResult};
 
-static READ: Script = script!("read", "sets", "nodes");
+static READ: Script = script!("cache/read", "cache/sets", "cache/nodes");
 
 /// Counts of some nodes, and whether some nodes are linked to some peers.
 #[derive(Debug, Default)]

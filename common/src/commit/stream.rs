@@ -13,10 +13,10 @@ use crate::entry::{Entry, EntryId};
 use crate::mysql::PartitionRow;
 use crate::{Partition, StoreError, StoreResult};
 
-static CLAIM: Script = script!("claim", "streams");
-static ACKNOWLEDGE: Script = script!("acknowledge", "streams");
-static HEARTBEAT: Script = script!("heartbeat");
-static NOTE_ERROR: Script = script!("note_error");
+static CLAIM: Script = script!("commit/claim", "store/redis/streams");
+static ACKNOWLEDGE: Script = script!("commit/acknowledge", "store/redis/streams");
+static HEARTBEAT: Script = script!("health/consumer_heartbeat");
+static NOTE_ERROR: Script = script!("health/note_error");
 
 impl Redis {
     /// The oldest entries of each partition, whoever held them before. The caller has locked their rows.

@@ -10,7 +10,7 @@ use super::script::{Script, script};
 use super::{Redis, Scope};
 use crate::{Retry, StoreResult};
 
-static HURRY: Script = script!("hurry");
+static HURRY: Script = script!("commit/hurry");
 
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 

@@ -2,26 +2,43 @@
 
 mod connection;
 mod discovery;
+#[path = "../../verify/inspect.rs"]
 mod inspect;
 mod keys;
+#[path = "../../cache/limits.rs"]
 mod limits;
+#[path = "../../cache/nodes.rs"]
 mod loads;
+#[path = "../../cache/mirror.rs"]
 mod mirror;
+#[path = "router.rs"]
 mod nodes;
+#[path = "../owner.rs"]
 mod owner;
+#[path = "../../cache/page.rs"]
 mod page;
+#[path = "../../cache/peek.rs"]
 mod peek;
+#[path = "../../rate_limit/mod.rs"]
 mod rate;
+#[path = "../../cache/read.rs"]
 mod read;
+#[path = "../../model/cause.rs"]
 mod recover;
+#[path = "../../cache/release.rs"]
 mod release;
 mod scope;
 mod script;
 mod server;
+#[path = "../../commit/stream.rs"]
 mod stream;
+#[path = "../../model/survey.rs"]
 mod survey;
+#[path = "url.rs"]
 mod target;
+#[path = "signals.rs"]
 mod wake;
+#[path = "../../cache/write.rs"]
 mod write;
 
 use std::sync::Arc;

@@ -8,10 +8,10 @@ use super::script::{Script, script};
 use crate::entry::{Entry, EntryId};
 use crate::{Generation, Partition, Stamp, StoreResult};
 
-static PAUSE: Script = script!("pause");
-static LEFTOVERS: Script = script!("leftovers", "streams", "token");
-static REOPEN: Script = script!("reopen", "token");
-static RETIRE: Script = script!("retire", "token");
+static PAUSE: Script = script!("recovery/pause");
+static LEFTOVERS: Script = script!("recovery/leftovers", "store/redis/streams", "recovery/paused");
+static REOPEN: Script = script!("recovery/reopen", "recovery/paused");
+static RETIRE: Script = script!("recovery/retire", "recovery/paused");
 
 /// Why the cache must be discarded. Ordered by how much an operator needs to hear of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

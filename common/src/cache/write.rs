@@ -6,7 +6,7 @@ use super::{Limits, Question, Redis, Scope, Signal};
 use crate::settings::CacheSettings;
 use crate::{Change, LastChange, Role, Stamp, StoreResult, entry};
 
-static WRITE: Script = script!(first_line: "#!lua", "write", "sets", "nodes", "pins");
+static WRITE: Script = script!(first_line: "#!lua", "cache/write", "cache/sets", "cache/nodes", "cache/pins");
 
 /// One caller's changes. Those of one actor apply in order.
 #[derive(Debug)]

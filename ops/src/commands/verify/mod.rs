@@ -1,5 +1,6 @@
 //! `verify` and `repair`: compare counts with rows, and the cache with MySQL, while the service runs.
 
+#[path = "../../../../common/src/verify/cache.rs"]
 mod cache;
 mod report;
 

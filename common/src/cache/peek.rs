@@ -14,7 +14,7 @@ use super::{Answer, CachedPage, Question, Redis, Scope, Ticket};
 use crate::settings::CacheSettings;
 use crate::{Generation, Id, Link, Node, Stamp, StoreResult};
 
-static TICKET: Script = script!("ticket");
+static TICKET: Script = script!("cache/ticket");
 
 /// The floor of a complete set, and the start of any other; see `sets.lua`.
 const COMPLETE: &str = "\u{1}";

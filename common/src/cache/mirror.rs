@@ -9,7 +9,7 @@ use super::{Question, Redis, Scope};
 use crate::settings::CacheSettings;
 use crate::{Generation, Id, LastChange, Pair, Partition, Role, StoreResult};
 
-static MIRROR: Script = script!("mirror", "sets", "nodes", "pins");
+static MIRROR: Script = script!("cache/mirror", "cache/sets", "cache/nodes", "cache/pins");
 
 /// A pair's state, not a delta, so it may be applied late, twice or out of order.
 #[derive(Clone, Debug)]

@@ -9,9 +9,9 @@ use super::{Cause, Redis, Scope};
 use crate::settings::BacklogSettings;
 use crate::{Generation, Partition, Stamp, StoreError, StoreResult};
 
-static SURVEY: Script = script!("survey", "streams");
-static RAISE_CLOCK: Script = script!("raise_clock");
-static INGEST_HEARTBEAT: Script = script!("ingest_heartbeat");
+static SURVEY: Script = script!("store/survey", "store/redis/streams");
+static RAISE_CLOCK: Script = script!("purge/raise_clock");
+static INGEST_HEARTBEAT: Script = script!("health/ingest_heartbeat");
 
 /// A process that has been silent for this long counts as gone.
 pub(super) const SILENCE_US: u64 = 5_000_000;
