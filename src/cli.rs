@@ -1,18 +1,18 @@
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
-use likestream_common::settings::{CacheSettings, ServerSettings};
+use likestream_common::service::{CacheSettings, ServerSettings};
 use likestream_consumer::ConsumerSettings;
 use likestream_ingest::IngestSettings;
 use likestream_ops::bench::BenchOptions;
 use likestream_ops::bench::baseline::BaselineOptions;
-use likestream_ops::dev::DevOptions;
-use likestream_ops::drain::DrainOptions;
-use likestream_ops::export::ExportOptions;
+use likestream_ops::commands::dev::DevOptions;
+use likestream_ops::commands::drain::DrainOptions;
+use likestream_ops::commands::export::ExportOptions;
+use likestream_ops::commands::migrate::MigrateOptions;
+use likestream_ops::commands::purge::PurgeOptions;
+use likestream_ops::commands::status::StatusOptions;
 use likestream_ops::import::{CompareOptions, ImportOptions};
-use likestream_ops::migrate::MigrateOptions;
-use likestream_ops::purge::PurgeOptions;
-use likestream_ops::status::StatusOptions;
 
 use crate::logging::LogSettings;
 

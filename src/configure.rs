@@ -23,21 +23,15 @@ const MAX_TYPOS: usize = 2;
 type Settings = BTreeMap<String, Arg>;
 
 pub fn parse() -> anyhow::Result<Cli> {
-    let command = Cli::command();
-    let arguments = command.get_subcommands().chain([&command]).flat_map(clap::Command::get_arguments);
-    let settings: Settings = arguments
-        .filter(|argument| argument.get_env().is_some())
-        .map(|argument| (argument.get_id().to_string(), argument.clone()))
-        .collect();
+    let settings = all_settings();
     check_variables(&settings)?;
 
     let mut words: Vec<OsString> = std::env::args_os().collect();
     let mut matches = match_words(&words, &settings)?;
     if let Some(file) = matches.get_one::<PathBuf>("config").cloned() {
         let in_file = || format!("in {}", file.display());
-        words.extend(
-            flags_from_file(&file, &settings, &matches).with_context(in_file)?.into_iter().map(Into::into),
-        );
+        let flags = flags_from_file(&file, &settings, &matches).with_context(in_file)?;
+        words.extend(flags.into_iter().map(OsString::from));
         matches = match_words(&words, &settings).with_context(in_file)?;
     }
     Ok(Cli::from_arg_matches(&matches)?)
@@ -46,14 +40,16 @@ pub fn parse() -> anyhow::Result<Cli> {
 /// Variables that name no setting and look like none. They get a warning, not a refusal, because
 /// Kubernetes sets some for a service that is called likestream.
 pub fn unknown_variables() -> Vec<String> {
-    let command = Cli::command();
-    let arguments: Vec<&Arg> =
-        command.get_subcommands().chain([&command]).flat_map(clap::Command::get_arguments).collect();
-    let is_known = |name: &String| {
-        arguments.iter().any(|argument| argument.get_env().is_some_and(|known| known == &**name))
-    };
+    let known: Vec<String> = all_settings().keys().map(|key| variable_of(key)).collect();
     let is_from_kubernetes = |name: &String| name.contains("_SERVICE_") || name.contains("_PORT");
-    our_variables().filter(|name| !is_known(name) && !is_from_kubernetes(name)).collect()
+    our_variables().filter(|name| !known.contains(name) && !is_from_kubernetes(name)).collect()
+}
+
+fn all_settings() -> Settings {
+    let command = Cli::command();
+    let arguments = command.get_subcommands().chain([&command]).flat_map(clap::Command::get_arguments);
+    let settings = arguments.filter(|argument| argument.get_env().is_some());
+    settings.map(|setting| (setting.get_id().to_string(), setting.clone())).collect()
 }
 
 fn our_variables() -> impl Iterator<Item = String> {
@@ -195,4 +191,44 @@ fn as_flag(setting: &Arg, value: &toml::Value) -> anyhow::Result<Option<String>>
         _ => bail!("write a whole number, text in quotes, or a list"),
     };
     Ok(Some(format!("{flag}={text}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn flags(file_text: &str, words: &[&str]) -> Result<Vec<String>, String> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, file_text).unwrap();
+        let matches = Cli::command().get_matches_from([&["likestream"], words].concat());
+        flags_from_file(file.path(), &all_settings(), &matches).map_err(|error| format!("{error:#}"))
+    }
+
+    #[test]
+    fn a_file_gives_only_what_the_command_takes_and_was_not_given() {
+        let file = "Batch-Size = 7\nflush_interval = '1s'\napi_keys = ['a', 'b']";
+        assert_eq!(flags(file, &["consumer", "--flush-interval=2s"]).unwrap(), ["--batch-size=7"]);
+        assert_eq!(flags(file, &["ingest"]).unwrap(), ["--api-keys=a,b"]);
+    }
+
+    #[test]
+    fn a_fault_in_the_file_is_named_without_its_value() {
+        for (file, words) in [
+            ("api_key = 'hush'", "did you mean api_keys?"),
+            ("\napi_keys = hush", "line 2 is not TOML"),
+            ("[ingest]\napi_keys = 'hush'", "is a section"),
+            ("api_keys = 'hush'\nAPI_KEYS = 'hush'", "set twice"),
+            ("insecure_no_auth = 'hush'", "write true or false"),
+        ] {
+            let message = flags(file, &["ingest"]).unwrap_err();
+            assert!(message.contains(words) && !message.contains("hush"), "{message}");
+        }
+    }
+
+    #[test]
+    fn each_variable_is_spelled_like_its_key() {
+        for (key, setting) in all_settings() {
+            assert_eq!(setting.get_env().unwrap(), &*variable_of(&key));
+        }
+    }
 }

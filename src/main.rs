@@ -9,7 +9,8 @@ use std::process::ExitCode;
 
 use clap::CommandFactory;
 use likestream_ingest::Ingest;
-use likestream_ops::{bench, dead_letters, dev, drain, export, import, migrate, purge, status, verify};
+use likestream_ops::commands::{dead_letters, dev, drain, export, migrate, purge, status, verify};
+use likestream_ops::{bench, import};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;

@@ -1,29 +1,21 @@
-//! likestream's vocabulary, settings and store. Internal: no stable API.
+//! likestream's model, store and features. Internal: no stable API.
 
-mod error;
-#[path = "service/http/mod.rs"]
-pub mod http;
-#[path = "store/mysql/mod.rs"]
-pub mod mysql;
-#[path = "service/outage.rs"]
-mod outage;
-mod purge;
-#[path = "store/redis/mod.rs"]
-pub mod redis;
-#[path = "service/retry.rs"]
-mod retry;
-#[path = "service/settings.rs"]
-pub mod settings;
-#[path = "health/status.rs"]
-pub mod status;
+// The base. Each of these uses only those before it.
+mod model;
+pub mod service;
 mod store;
-#[path = "service/telemetry.rs"]
-pub mod telemetry;
-#[path = "model/mod.rs"]
-mod vocabulary;
 
-pub use error::{StoreError, StoreResult};
-pub use outage::Outage;
-pub use retry::Retry;
-pub use store::Store;
-pub use vocabulary::*;
+// The features, each with its SQL, Lua and Rust.
+pub mod cache;
+pub mod changes;
+pub mod commit;
+pub mod edges;
+pub mod health;
+pub mod import;
+pub mod purge;
+pub mod rate_limit;
+pub mod recovery;
+pub mod verify;
+
+pub use model::*;
+pub use store::{Database, Migrated, Signal, Store};

@@ -1,23 +1,22 @@
-//! Work in MySQL beside the commits: what another process has asked for or left behind, and pruning.
+//! Work beside the commits. Each of these never returns, and leaves a failure to its next turn.
 
 use std::time::{Duration, Instant};
 
-use likestream_common::mysql::{CountCheck, NamedLock, Session};
-use likestream_common::{Store, StoreError, StoreResult};
+use likestream_common::health::{self, ConsumerBeat};
+use likestream_common::service::{CacheSettings, telemetry};
+use likestream_common::{MysqlError, Store, StoreError, StoreResult, cache};
 
-const LOOK_INTERVAL: Duration = Duration::from_secs(1);
-
+const INTERVAL: Duration = Duration::from_secs(1);
 const WARNING_INTERVAL: Duration = Duration::from_mins(1);
 
-/// Never returns. A failure is left to the next turn.
-pub async fn repeat(store: &Store, name: &str, chore: impl AsyncFn(&mut Session) -> StoreResult<()>) {
+/// For work in MySQL.
+pub async fn repeat(name: &str, chore: impl AsyncFn() -> StoreResult<()>) {
     let mut warned_at = None::<Instant>;
     loop {
-        tokio::time::sleep(LOOK_INTERVAL).await;
-        // The worker reports outages and recoveries.
-        let Ok(mut session) = store.mysql.session().await else { continue };
-        match chore(&mut session).await {
-            Ok(()) => session.finish(),
+        tokio::time::sleep(INTERVAL).await;
+        match chore().await {
+            // The worker reports outages and recoveries.
+            Ok(()) | Err(StoreError::Mysql(MysqlError::CannotConnect(_) | MysqlError::ReadOnly)) => {}
             Err(error @ (StoreError::Mysql(_) | StoreError::Setup(_)))
                 if warned_at.is_none_or(|time| time.elapsed() >= WARNING_INTERVAL) =>
             {
@@ -29,42 +28,24 @@ pub async fn repeat(store: &Store, name: &str, chore: impl AsyncFn(&mut Session)
     }
 }
 
-/// The database says whether the feed is on, so that a consumer with no retention leaves no gap in it.
-pub async fn tend_changes(session: &mut Session, retention: Option<Duration>) -> StoreResult<()> {
+/// Needs only Redis, so it goes on while a commit is slow or MySQL is down.
+pub async fn release_nodes(store: &Store, settings: CacheSettings, delay: Duration) {
+    let interval = (delay / 2).clamp(Duration::from_millis(5), Duration::from_millis(250));
     loop {
-        if retention.is_some() {
-            session.want_changes().await?;
-        } else if session.end_unwanted_changes().await? {
-            tracing::warn!(
-                "turned the change feed off, because no consumer has LIKESTREAM_CHANGES_RETENTION"
-            );
-        }
-        if !session.prune_changes(retention).await? {
-            return Ok(());
-        }
+        let _ = cache::release_nodes(store, settings, delay).await;
+        tokio::time::sleep(interval).await;
     }
 }
 
-/// After MySQL was restored under a running service, one consumer checks every count against its edges.
-pub async fn recount_if_wanted(session: &mut Session) -> StoreResult<()> {
-    if session.database().await?.wants_recount && session.try_lock(NamedLock::Recount, 0).await? {
-        let (mut check, mut mended) = (CountCheck::default(), 0);
-        while let Some(wrong) = check.step(session).await? {
-            if !wrong.is_empty() {
-                session.mend_counts(&wrong).await?;
-                mended += wrong.len();
-            }
-        }
-        session.want_recount(false).await?;
-        session.unlock(NamedLock::Recount).await?;
-        tracing::info!(nodes = check.nodes_checked, mended, "checked the counts of the restored database");
+pub async fn send_heartbeats(store: &Store, name: &str, flush_interval: Duration) {
+    let flush_interval_ms = Some(flush_interval.as_millis() as u64);
+    loop {
+        health::send_consumer_beat(store, ConsumerBeat { consumer: name.into(), flush_interval_ms }).await;
+        let survey = store.survey().await;
+        survey.iter().for_each(telemetry::record_survey);
+        telemetry::run_upkeep();
+        // A partition that has just been opened should not look deserted for a whole interval.
+        let is_seen = survey.is_ok_and(|survey| !survey.any(|partition| partition.consumers.is_empty()));
+        tokio::time::sleep(if is_seen { INTERVAL } else { INTERVAL / 10 }).await;
     }
-    Ok(())
-}
-
-pub async fn reopen_abandoned(session: &mut Session) -> StoreResult<()> {
-    for relation in session.reopen_abandoned().await? {
-        tracing::warn!(%relation, "reopened a relation whose import died; run that import again to finish it");
-    }
-    Ok(())
 }

@@ -7,10 +7,10 @@ use anyhow::Context;
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
-use likestream_common::{http, telemetry};
+use likestream_common::service::{http, telemetry};
 use tokio_util::sync::CancellationToken;
 
-const LIMITS: http::Limits = http::Limits {
+const LIMITS: http::HttpLimits = http::HttpLimits {
     max_connections: 100,
     header_timeout: Duration::from_secs(10),
     shutdown_grace: Duration::ZERO,

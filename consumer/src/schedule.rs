@@ -3,8 +3,7 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use likestream_common::Partition;
-use likestream_common::redis::{PartitionSurvey, Survey};
+use likestream_common::{Partition, PartitionSurvey, Survey};
 
 /// Groups of partitions, one for each transaction, those that have waited longest first.
 ///
@@ -24,7 +23,7 @@ pub fn due_groups(survey: &Survey, flush_interval: Duration, batch_size: u64) ->
             partition.backlog >= batch_size
                 || partition.oldest_age() >= Some(old_enough)
                 || is_from_the_future(partition)
-                || partition.oldest.is_some_and(|oldest| oldest <= partition.urgent)
+                || partition.has_entry_through(partition.urgent)
         })
         .collect();
     due.sort_by_key(|partition| Reverse(partition.oldest_age()));
@@ -40,4 +39,50 @@ pub fn due_groups(survey: &Survey, flush_interval: Duration, batch_size: u64) ->
         }
     }
     groups.into_iter().map(|(_, group)| group).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use likestream_common::Stamp;
+
+    use super::*;
+
+    const NOW: i64 = 10_000_000;
+
+    fn waiting(partition: u16, backlog: u64, age_ms: i64) -> PartitionSurvey {
+        let oldest = Some(Stamp(NOW - age_ms * 1000));
+        PartitionSurvey {
+            partition: Partition(partition),
+            now: Stamp(NOW),
+            backlog,
+            oldest,
+            ..Default::default()
+        }
+    }
+
+    fn groups(partitions: Vec<PartitionSurvey>) -> Vec<Vec<u16>> {
+        let groups = due_groups(&Survey { partitions }, Duration::from_millis(200), 100);
+        groups.iter().map(|group| group.iter().map(|partition| partition.0).collect()).collect()
+    }
+
+    #[test]
+    fn young_entries_wait_unless_an_old_one_takes_them_along() {
+        assert!(groups(vec![waiting(0, 1, 199), waiting(1, 1, 100)]).is_empty());
+        assert_eq!(groups(vec![waiting(0, 1, 100), waiting(1, 1, 200), waiting(2, 1, 99)]), [[1, 0]]);
+    }
+
+    #[test]
+    fn a_full_partition_is_due_at_once_and_shares_no_transaction() {
+        assert_eq!(groups(vec![waiting(0, 100, 0)]), [[0]]);
+        assert_eq!(
+            groups(vec![waiting(0, 60, 400), waiting(1, 100, 300), waiting(2, 40, 200)]),
+            [vec![0, 2], vec![1]]
+        );
+    }
+
+    #[test]
+    fn an_awaited_entry_and_one_from_the_future_do_not_wait() {
+        assert_eq!(groups(vec![PartitionSurvey { urgent: Stamp(NOW), ..waiting(0, 1, 0) }]), [[0]]);
+        assert_eq!(groups(vec![waiting(0, 1, -201), waiting(1, 1, -1)]), [[0]]);
+    }
 }

@@ -2,7 +2,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use clap::{Args, value_parser};
-use likestream_common::settings::{parse_address, parse_duration};
+use likestream_common::service::{parse_address, parse_duration};
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Consumer")]

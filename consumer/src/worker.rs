@@ -1,21 +1,21 @@
 //! The consumer's main loop: look at the partitions, then recover, commit or wait.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use likestream_common::mysql::{NamedLock, Session};
-use likestream_common::redis::Survey;
-use likestream_common::settings::CacheSettings;
-use likestream_common::{Outage, Partition, Retry, Store, StoreError, StoreResult};
+use likestream_common::cache::Cache;
+use likestream_common::commit::Committer;
+use likestream_common::recovery::{self, Recovery, ServingLock};
+use likestream_common::service::{Outage, Retry};
+use likestream_common::{Partition, Store, StoreError, StoreResult, Survey, health};
 use metrics::counter;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::ConsumerSettings;
-use crate::batch::commit_batch;
-use crate::diagnosis::{diagnose, looks_healthy};
-use crate::recovery::{Recovery, Takeover, recover};
 use crate::schedule::due_groups;
+use crate::settings::ConsumerSettings;
+use crate::takeover::Standing;
 
 /// How soon a full batch or a closed partition is noticed.
 const SURVEY_INTERVAL: Duration = Duration::from_millis(100);
@@ -26,57 +26,36 @@ const BUSY_PAUSE: Duration = Duration::from_millis(20);
 const PARALLEL_TRANSACTIONS: usize = 2;
 /// Deadlocks between consumers are routine. More than this in a row are worth a report.
 const QUIET_CONTENTIONS: u32 = 3;
-/// Longer than a frozen consumer can keep the `Serving` lock.
-const QUIET_SUPERSEDED: Duration = Duration::from_secs(20);
-
-/// Long enough for any healthy consumer to take the `Serving` lock once it is free.
-const TAKEOVER_WAIT: Duration = Duration::from_millis(2500);
 
 pub struct Worker<'a> {
     store: &'a Store,
     settings: &'a ConsumerSettings,
-    cache: CacheSettings,
-    name: &'a str,
+    committer: Committer,
     mysql_outage: Outage,
     compared_at: Option<Instant>,
-    /// Holds the `Serving` lock, which tells consumers on another Redis that ours is the live one.
-    serving: Option<Session>,
-    takeover: Takeover,
-    unclaimed_since: Option<Instant>,
-    superseded_since: Option<Instant>,
-    has_reported_superseded: bool,
+    serving: ServingLock,
+    standing: Standing,
     contentions: u32,
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(
-        store: &'a Store,
-        settings: &'a ConsumerSettings,
-        cache: CacheSettings,
-        name: &'a str,
-    ) -> Self {
+    pub fn new(store: &'a Store, settings: &'a ConsumerSettings, cache: &Arc<Cache>, name: &str) -> Self {
+        counter!("likestream_retries_total", "reason" => "contention").increment(0);
         Self {
             store,
             settings,
-            cache,
-            name,
+            committer: Committer::new(cache, name, settings.batch_size as usize),
             mysql_outage: Outage::new("mysql"),
             compared_at: None,
-            serving: None,
-            takeover: Takeover::Never,
-            unclaimed_since: None,
-            superseded_since: None,
-            has_reported_superseded: false,
+            serving: ServingLock::default(),
+            standing: Standing::default(),
             contentions: 0,
         }
     }
 
     /// Fails only for what an operator must change.
-    pub async fn run(
-        mut self,
-        mut woken: watch::Receiver<()>,
-        shutdown: &CancellationToken,
-    ) -> StoreResult<()> {
+    pub async fn run(mut self, wake: &watch::Sender<()>, shutdown: &CancellationToken) -> StoreResult<()> {
+        let mut woken = wake.subscribe();
         let mut retry = Retry::new(Duration::from_millis(10), Duration::from_millis(500));
         while !shutdown.is_cancelled() {
             woken.mark_unchanged();
@@ -85,8 +64,7 @@ impl<'a> Worker<'a> {
                     retry.reset();
                     self.contentions = 0;
                     if !pause.is_zero() {
-                        let _ =
-                            shutdown.run_until_cancelled(tokio::time::timeout(pause, woken.changed())).await;
+                        shutdown.run_until_cancelled(tokio::time::timeout(pause, woken.changed())).await;
                     }
                 }
                 Err(error @ StoreError::Setup(_)) => return Err(error),
@@ -96,16 +74,18 @@ impl<'a> Worker<'a> {
                 }
             }
         }
-        self.stop_serving().await;
+        self.serving.release().await;
         Ok(())
     }
 
     /// Does what is due, and says how long to wait before looking again.
     async fn round(&mut self) -> StoreResult<Duration> {
-        self.want_recovery_after_slot_move().await?;
-        let survey = self.store.redis.survey().await?;
+        recovery::request_after_slot_move(self.store).await?;
+        let survey = self.store.survey().await?;
         let is_time_to_compare = self.compared_at.is_none_or(|at| at.elapsed() >= COMPARE_INTERVAL);
-        if !looks_healthy(&survey) || (is_time_to_compare && !self.agrees_with_mysql(&survey).await?) {
+        if !recovery::looks_healthy(&survey)
+            || (is_time_to_compare && !self.agrees_with_mysql(&survey).await?)
+        {
             return self.recover().await;
         }
 
@@ -132,79 +112,36 @@ impl<'a> Worker<'a> {
     }
 
     async fn commit(&self, partitions: &[Partition], survey: &Survey) -> StoreResult<bool> {
-        let batch_size = self.settings.batch_size as usize;
-        let result = commit_batch(self.store, partitions, self.name, batch_size, self.cache, survey).await;
+        let result = self.committer.commit(partitions, survey).await;
         if let Err(error) = &result
             && self.is_mysql_outage(error)
         {
-            let _ = self.store.redis.note_error(partitions, error).await;
+            let error = health::CommitError { partitions: partitions.into(), error: error.to_string() };
+            health::note_commit_error(self.store, error).await;
         }
         result
     }
 
-    /// A move that is abandoned leaves the partition on its server, open, and short of some keys.
-    async fn want_recovery_after_slot_move(&self) -> StoreResult<()> {
-        if self.store.redis.has_met_slot_move() {
-            let mut session = self.store.mysql.session().await?;
-            session.want_recovery().await?;
-            session.finish();
-            self.store.redis.forget_slot_move();
-        }
-        Ok(())
-    }
-
     async fn agrees_with_mysql(&mut self, survey: &Survey) -> StoreResult<bool> {
-        let (mut session, is_serving) = match self.serving.take() {
-            Some(session) => (session, true),
-            None => (self.store.mysql.session().await?, false),
-        };
-        let rows = session.partitions().await?;
-        let agrees = rows.len() == survey.partitions.len()
-            && diagnose(survey, &rows, &session.database().await?, self.store.redis.database_id()).is_none();
-        if is_serving || (agrees && session.try_lock(NamedLock::Serving, 0).await?) {
-            self.serving = Some(session);
-        } else {
-            session.finish();
-        }
+        let agrees = self.serving.compare_and_hold(self.store, survey).await?;
         self.compared_at = Some(Instant::now());
         if agrees {
-            (self.superseded_since, self.has_reported_superseded) = (None, false);
-            (self.takeover, self.unclaimed_since) = (Takeover::From(survey.generation()), None);
+            self.standing = Standing::agreed(survey.generation());
         }
         Ok(agrees)
     }
 
     async fn recover(&mut self) -> StoreResult<Duration> {
-        self.stop_serving().await;
+        self.serving.release().await;
         self.compared_at = None;
-        let unclaimed_since = self.unclaimed_since.take();
-        let has_waited = unclaimed_since.is_some_and(|since| since.elapsed() >= TAKEOVER_WAIT);
-        match recover(self.store, if has_waited { Takeover::Always } else { self.takeover }).await? {
-            Recovery::Settled => return Ok(Duration::ZERO),
-            Recovery::UnderWay => {}
-            Recovery::Unclaimed => self.unclaimed_since = unclaimed_since.or(Some(Instant::now())),
-            Recovery::Superseded => self.report_superseded(),
-        }
-        Ok(SURVEY_INTERVAL)
-    }
-
-    fn report_superseded(&mut self) {
-        let waited = self.superseded_since.get_or_insert_with(Instant::now).elapsed();
-
-        if waited > QUIET_SUPERSEDED && !std::mem::replace(&mut self.has_reported_superseded, true) {
+        let outcome = recovery::recover(self.store, self.standing.takeover(Instant::now())).await;
+        if self.standing.note(outcome.as_ref().ok().copied(), Instant::now()) {
             tracing::error!(
                 "committing nothing: other consumers serve this database from a newer Redis; \
                  check LIKESTREAM_REDIS_URL on all of them"
             );
         }
-    }
-
-    async fn stop_serving(&mut self) {
-        if let Some(mut session) = self.serving.take()
-            && session.unlock(NamedLock::Serving).await.is_ok()
-        {
-            session.finish();
-        }
+        Ok(if outcome? == Recovery::Settled { Duration::ZERO } else { SURVEY_INTERVAL })
     }
 
     async fn note_failure(&mut self, error: &StoreError) {
@@ -218,11 +155,11 @@ impl<'a> Worker<'a> {
                 "contention"
             }
             StoreError::Mysql(_) => "mysql",
-            StoreError::Closed => "closed",
-            _ => {
-                self.stop_serving().await;
+            _ if error.is_redis_failure() => {
+                self.serving.release().await;
                 "redis"
             }
+            _ => "closed",
         };
         counter!("likestream_retries_total", "reason" => reason).increment(1);
     }

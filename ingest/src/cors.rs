@@ -8,7 +8,7 @@ use axum::http::{HeaderValue, Method};
 use reqwest::Url;
 use tower_http::cors::CorsLayer;
 
-use crate::front::REQUEST_ID;
+use crate::request_id::REQUEST_ID;
 
 /// The most that Chromium allows.
 const PREFLIGHT_KEPT: Duration = Duration::from_hours(2);

@@ -1,19 +1,12 @@
 //! likestream's HTTP service. Internal: no stable API.
 
 mod access;
-#[path = "routes/body.rs"]
-mod body;
+mod app;
 mod cors;
-#[path = "routes/cursor.rs"]
-mod cursor;
-#[path = "routes/extract.rs"]
-mod extract;
-#[path = "middleware.rs"]
-mod front;
-mod graph;
-#[path = "routes/openapi.rs"]
-mod openapi;
+mod ids;
+mod middleware;
 mod problem;
+mod request_id;
 mod routes;
 mod settings;
 
@@ -23,28 +16,17 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use futures_util::future::join;
-use likestream_common::mysql::Usage;
-use likestream_common::settings::{CacheSettings, ServerSettings};
-use likestream_common::{Relations, Retry, Store, http, telemetry};
+use likestream_common::Store;
+use likestream_common::commit::COMMIT_TIMEOUT;
+use likestream_common::service::{CacheSettings, Retry, ServerSettings, Usage, http, telemetry};
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 pub use settings::IngestSettings;
 
 use crate::access::Access;
-use crate::front::Front;
-use crate::graph::Graph;
-
-/// What handlers work with.
-struct App {
-    graph: Graph,
-    relations: Relations,
-    body_timeout: Duration,
-    body_bytes: Arc<Semaphore>,
-    /// Ends the waits of long polls.
-    stopping: CancellationToken,
-}
+use crate::app::App;
+use crate::middleware::Middleware;
 
 /// An ingest that has passed its start-up checks and holds its port.
 pub struct Ingest {
@@ -69,17 +51,11 @@ impl Ingest {
                 settings.listen
             );
         }
-        let (store, server) =
+        let store =
             Store::open_for_service(servers, Usage::Requests { timeout: settings.store_timeout }).await?;
         let listener = http::bind(settings.listen)
             .with_context(|| format!("cannot listen on {}; change LIKESTREAM_LISTEN", settings.listen))?;
-        let app = App {
-            graph: Graph::new(store, &server, cache, settings),
-            relations: settings.relations.relations.clone(),
-            body_timeout: settings.body_timeout,
-            body_bytes: Arc::new(Semaphore::new(body::MAX_HELD_BYTES)),
-            stopping: CancellationToken::new(),
-        };
+        let app = App::start(store, cache, settings).await?;
         Ok(Self { app: Arc::new(app), access, serves_demo: false, listener, settings: settings.clone() })
     }
 
@@ -97,7 +73,7 @@ impl Ingest {
     /// Waits until a consumer has opened Redis.
     pub async fn ready(&self) {
         let mut retry = Retry::new(Duration::from_millis(10), Duration::from_millis(250));
-        while self.app.graph.check_ready().await.is_err() {
+        while self.app.store.check_any_open().await.is_err() {
             retry.wait().await;
         }
     }
@@ -107,15 +83,15 @@ impl Ingest {
         tracing::info!(address = %self.address()?, needs_keys = !self.access.is_open(), "ingest started");
         let Self { app, access, serves_demo, listener, settings } = self;
         let (router, spec) = routes::router(app.clone(), serves_demo);
-        let mut router = Front::new(access.clone(), &spec, settings.max_in_flight).wrap(router);
+        let mut router = Middleware::new(access.clone(), &spec, settings.max_in_flight).wrap(router);
         if let Some(origins) = &settings.cors_origins {
             // Outermost: a preflight has no credential, and a page must be able to read a refusal.
             router = router.layer(origins.layer());
         }
-        let limits = http::Limits {
+        let limits = http::HttpLimits {
             max_connections: settings.max_connections as usize,
             header_timeout: settings.header_timeout,
-            shutdown_grace: settings.body_timeout + settings.store_timeout + graph::COMMIT_TIMEOUT,
+            shutdown_grace: settings.body_timeout + settings.store_timeout + COMMIT_TIMEOUT,
         };
         let stop = async {
             shutdown.cancelled().await;
@@ -123,10 +99,10 @@ impl Ingest {
         };
         tokio::select! {
             _ = join(http::serve(listener, router, limits, shutdown.clone()), stop) => {}
-            () = app.graph.watch_servers() => {}
+            () = app.keep_up() => {}
             () = access.keep_current() => {}
         }
-        app.graph.leave().await;
+        app.send_beat(None).await;
         tracing::info!("ingest stopped");
         Ok(())
     }

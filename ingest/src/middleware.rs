@@ -1,35 +1,35 @@
 //! What every request passes through: its id, access, admission, metrics and the log.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::extract::{MatchedPath, Request, State};
-use axum::http::{HeaderName, HeaderValue, Method, StatusCode};
+use axum::http::{Method, StatusCode};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use metrics::{Counter, Histogram, counter, histogram};
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::access::{Access, Door};
+use crate::access::{Access, AccessRule};
 use crate::problem::{Code, Problem};
+use crate::request_id::{REQUEST_ID, request_id};
 
-pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
-const MAX_REQUEST_ID_BYTES: usize = 128;
 const REFUSAL_LOG_INTERVAL: Duration = Duration::from_secs(10);
 
 /// An operation of the OpenAPI document, which is therefore also the table of access rules.
 struct Operation {
     method: String,
     route: String,
-    door: Door,
+    rule: AccessRule,
     successes: Counter,
     duration: Histogram,
 }
 
-pub struct Front {
+pub struct Middleware {
     access: Arc<Access>,
     operations: Vec<Operation>,
     in_flight: Semaphore,
@@ -37,14 +37,14 @@ pub struct Front {
     refusal_logged_at: Mutex<HashMap<Code, Instant>>,
 }
 
-impl Front {
+impl Middleware {
     pub fn new(access: Arc<Access>, spec: &Value, max_in_flight: u32) -> Self {
         let paths = spec["paths"].as_object().into_iter().flatten();
         let operations = paths.flat_map(|(route, methods)| {
             methods.as_object().into_iter().flatten().map(|(method, operation)| Operation {
                 method: method.to_uppercase(),
                 route: route.clone(),
-                door: Door::of(operation),
+                rule: AccessRule::of(operation),
                 successes: count_of(&method.to_uppercase(), route, StatusCode::OK),
                 duration: histogram!("likestream_request_duration_seconds", "route" => route.clone()),
             })
@@ -71,7 +71,7 @@ impl Front {
         self.operations.iter().find(|operation| operation.route == route && operation.method == method)
     }
 
-    /// Probes, metrics and pages need no key and no place, so they answer under any load.
+    /// Probes, metrics and pages need no key and no permit, so they answer under any load.
     async fn admit(
         &self,
         request: &mut Request,
@@ -81,8 +81,8 @@ impl Front {
         if path != "/v1" && !path.starts_with("/v1/") {
             return Ok(None);
         }
-        let door = operation.map_or(Door::OF_NO_ROUTE, |operation| operation.door);
-        let caller = self.access.admit(request.headers(), door).await?;
+        let rule = operation.map_or(AccessRule::OF_NO_ROUTE, |operation| operation.rule);
+        let caller = self.access.admit(request.headers(), rule).await?;
         request.extensions_mut().insert(caller);
         self.in_flight.try_acquire().map(Some).map_err(|_| {
             let limit = self.max_in_flight;
@@ -92,7 +92,7 @@ impl Front {
 
     /// An outage must not turn into a flood of log lines.
     fn should_log(&self, code: Code) -> bool {
-        let mut logged_at = self.refusal_logged_at.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut logged_at = self.refusal_logged_at.lock();
         let is_due = logged_at.get(&code).is_none_or(|at| at.elapsed() >= REFUSAL_LOG_INTERVAL);
         if is_due {
             logged_at.insert(code, Instant::now());
@@ -101,30 +101,36 @@ impl Front {
     }
 }
 
-async fn handle(State(front): State<Arc<Front>>, mut request: Request, next: Next) -> Response {
+async fn handle(State(middleware): State<Arc<Middleware>>, mut request: Request, next: Next) -> Response {
     let began = Instant::now();
     let id = request_id(&request);
-    let operation = front.operation(&request);
-    let mut response = match front.admit(&mut request, operation).await {
-        Ok(_place) => next.run(request).await,
+    let operation = middleware.operation(&request);
+    let mut response = match middleware.admit(&mut request, operation).await {
+        Ok(_permit) => next.run(request).await,
         Err(problem) => problem.into_response(),
     };
 
     // The route, never the path: ids stay out of labels and logs.
     let (method, route) =
         operation.map_or(("other", "other"), |operation| (&operation.method, &operation.route));
-    let (status, took) = (response.status(), began.elapsed());
+    let status = response.status();
+    let took = began.elapsed();
     match operation {
         Some(operation) if status == StatusCode::OK => operation.successes.increment(1),
         _ => count_of(method, route, status).increment(1),
     }
-    operation.inspect(|operation| operation.duration.record(took));
+    if let Some(operation) = operation {
+        operation.duration.record(took);
+    }
     let code = response.extensions().get::<Code>().copied();
-    code.inspect(|code| counter!("likestream_refusals_total", "code" => code.name()).increment(1));
-    let (request_id, status, took_ms) =
-        (id.to_str().unwrap_or_default(), status.as_u16(), took.as_millis() as u64);
+    if let Some(code) = code {
+        counter!("likestream_refusals_total", "code" => code.name()).increment(1);
+    }
+    let request_id = id.to_str().unwrap_or_default();
+    let status = status.as_u16();
+    let took_ms = took.as_millis() as u64;
     match code {
-        Some(code) if route != "/readyz" && front.should_log(code) => {
+        Some(code) if route != "/readyz" && middleware.should_log(code) => {
             tracing::info!(request_id, method, route, status, code = code.name(), took_ms, "refused");
         }
         _ => tracing::debug!(
@@ -144,16 +150,4 @@ async fn handle(State(front): State<Arc<Front>>, mut request: Request, next: Nex
 fn count_of(method: &str, route: &str, status: StatusCode) -> Counter {
     let labels = [("method", method), ("route", route), ("status", status.as_str())];
     counter!("likestream_requests_total", &labels.map(|(name, value)| (name, value.to_owned())))
-}
-
-/// The caller's id if it is plain text, so that one id can follow a request across services.
-fn request_id(request: &Request) -> HeaderValue {
-    let is_plain = |id: &&HeaderValue| {
-        (1..=MAX_REQUEST_ID_BYTES).contains(&id.len())
-            && id.as_bytes().iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:=/+".contains(byte))
-    };
-    request.headers().get(REQUEST_ID).filter(is_plain).cloned().unwrap_or_else(|| {
-        HeaderValue::try_from(format!("{:016x}", rand::random::<u64>()))
-            .expect("hex digits are a valid header value")
-    })
 }

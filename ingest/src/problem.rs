@@ -7,13 +7,12 @@ use likestream_common::StoreError;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::graph::{Failure, MAX_WAITING_READERS};
-
 /// Keeps a reply small when the detail quotes the request.
 const MAX_DETAIL_CHARACTERS: usize = 400;
 
 /// The stable name of an error. Later releases may add codes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Code {
     InvalidRequest,
     InvalidId,
@@ -37,33 +36,25 @@ pub enum Code {
 
 impl Code {
     pub fn name(self) -> &'static str {
-        self.name_and_status().0
+        self.into()
     }
 
     pub fn status(self) -> StatusCode {
-        self.name_and_status().1
-    }
-
-    fn name_and_status(self) -> (&'static str, StatusCode) {
         match self {
-            Self::InvalidRequest => ("invalid_request", StatusCode::BAD_REQUEST),
-            Self::InvalidId => ("invalid_id", StatusCode::BAD_REQUEST),
-            Self::InvalidCursor => ("invalid_cursor", StatusCode::BAD_REQUEST),
-            Self::SelfLink => ("self_link", StatusCode::BAD_REQUEST),
-            Self::Unauthorized => ("unauthorized", StatusCode::UNAUTHORIZED),
-            Self::Forbidden => ("forbidden", StatusCode::FORBIDDEN),
-            Self::UnknownRelation => ("unknown_relation", StatusCode::NOT_FOUND),
-            Self::NotFound => ("not_found", StatusCode::NOT_FOUND),
-            Self::MethodNotAllowed => ("method_not_allowed", StatusCode::METHOD_NOT_ALLOWED),
-            Self::RequestTimeout => ("request_timeout", StatusCode::REQUEST_TIMEOUT),
-            Self::CursorExpired => ("cursor_expired", StatusCode::GONE),
-            Self::AlreadyLinked => ("already_linked", StatusCode::PRECONDITION_FAILED),
-            Self::TooLarge => ("too_large", StatusCode::PAYLOAD_TOO_LARGE),
-            Self::UnsupportedMediaType => ("unsupported_media_type", StatusCode::UNSUPPORTED_MEDIA_TYPE),
-            Self::RateLimited => ("rate_limited", StatusCode::TOO_MANY_REQUESTS),
-            Self::Unavailable => ("unavailable", StatusCode::SERVICE_UNAVAILABLE),
-            Self::BacklogFull => ("backlog_full", StatusCode::SERVICE_UNAVAILABLE),
-            Self::NotCommittedYet => ("not_committed_yet", StatusCode::SERVICE_UNAVAILABLE),
+            Self::InvalidRequest | Self::InvalidId | Self::InvalidCursor | Self::SelfLink => {
+                StatusCode::BAD_REQUEST
+            }
+            Self::Unauthorized => StatusCode::UNAUTHORIZED,
+            Self::Forbidden => StatusCode::FORBIDDEN,
+            Self::UnknownRelation | Self::NotFound => StatusCode::NOT_FOUND,
+            Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+            Self::RequestTimeout => StatusCode::REQUEST_TIMEOUT,
+            Self::CursorExpired => StatusCode::GONE,
+            Self::AlreadyLinked => StatusCode::PRECONDITION_FAILED,
+            Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::UnsupportedMediaType => StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            Self::RateLimited => StatusCode::TOO_MANY_REQUESTS,
+            Self::Unavailable | Self::BacklogFull | Self::NotCommittedYet => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
 }
@@ -145,57 +136,41 @@ impl IntoResponse for Problem {
 }
 
 /// The servers' own words go to the log, not to callers.
-impl From<Failure> for Problem {
-    fn from(failure: Failure) -> Self {
-        let unavailable =
-            |cause: &str| Self::new(Code::Unavailable, format!("{cause}; it is safe to try again"));
-        match failure {
-            Failure::Store(StoreError::Redis(_)) => unavailable("Redis is not answering"),
-            Failure::Store(StoreError::Mysql(_) | StoreError::Contention(_) | StoreError::Setup(_)) => {
+impl From<StoreError> for Problem {
+    fn from(error: StoreError) -> Self {
+        let retryable = |code, cause: &str| Self::new(code, format!("{cause}; it is safe to try again"));
+        let unavailable = |cause| retryable(Code::Unavailable, cause);
+        let in_its_words = error.to_string();
+        match error {
+            StoreError::RedisUnreachable(_) => unavailable("Redis is not answering"),
+            StoreError::RedisRefused(_) | StoreError::RedisReply(_) => unavailable("a call to Redis failed"),
+            StoreError::RedisMoving(_) => unavailable("Redis is failing over or moving a slot"),
+            StoreError::Mysql(_) | StoreError::Contention(_) | StoreError::Setup(_) => {
                 unavailable("this request needs MySQL, which is not answering")
             }
-            Failure::Store(StoreError::Closed) => {
-                unavailable("Redis is failing over or moving a slot, or waits for a consumer to recover it")
-            }
-            Failure::Importing(relation) => {
-                unavailable(&format!("`{relation}` is closed while an import writes to it"))
-            }
-            Failure::RateLimited { rate, wait, can_ever_pass } => {
+            StoreError::Closed
+            | StoreError::StaleLoads
+            | StoreError::Importing(_)
+            | StoreError::TimedOut
+            | StoreError::QueueFull
+            | StoreError::Superseded
+            | StoreError::TooManyReaders(_)
+            | StoreError::TooManyPurges => unavailable(&in_its_words),
+            StoreError::BacklogFull => retryable(Code::BacklogFull, "too many writes are waiting for MySQL"),
+            StoreError::RedisFull => retryable(Code::BacklogFull, &in_its_words),
+            StoreError::NotCommittedYet => retryable(Code::NotCommittedYet, &in_its_words),
+            StoreError::ChangesOff => Self::new(Code::NotFound, in_its_words),
+            StoreError::CursorExpired => Self::new(Code::CursorExpired, in_its_words),
+            StoreError::RateLimited { wait, can_ever_pass, .. } => {
                 let advice = if can_ever_pass {
                     "wait for Retry-After"
                 } else {
                     "this batch alone has more, so split it"
                 };
-                let detail = format!(
-                    "an actor may write {} times in {:?}; {advice}. Nothing was applied",
-                    rate.writes, rate.window
-                );
-                Self {
-                    retry_after_seconds: wait.as_secs_f64().ceil() as u32,
-                    ..Self::new(Code::RateLimited, detail)
-                }
+                let problem =
+                    Self::new(Code::RateLimited, format!("{in_its_words}; {advice}. Nothing was applied"));
+                Self { retry_after_seconds: wait.as_secs_f64().ceil() as u32, ..problem }
             }
-            Failure::ChangesOff => Self::new(
-                Code::NotFound,
-                "the change feed is off; give the consumers LIKESTREAM_CHANGES_RETENTION",
-            ),
-            Failure::CursorExpired => Self::new(
-                Code::CursorExpired,
-                "changes after this cursor are gone: pruned, or lost to a restore; start again with from=now",
-            ),
-            Failure::TooManyReaders => {
-                unavailable(&format!("the server has its limit of {MAX_WAITING_READERS} readers waiting"))
-            }
-            Failure::TooManyPurges => unavailable("the limit of 10,000 purges are running"),
-            Failure::TimedOut => unavailable("Redis or MySQL did not answer in time"),
-            Failure::Superseded => unavailable("a recovery came between the write and its commit"),
-            Failure::Store(StoreError::Full) => {
-                Self::new(Code::BacklogFull, "too many writes are waiting for MySQL; it is safe to try again")
-            }
-            Failure::NotCommittedYet => Self::new(
-                Code::NotCommittedYet,
-                "the write is in Redis and not yet in MySQL; it is safe to try again",
-            ),
         }
     }
 }

@@ -3,8 +3,10 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use clap::{Args, value_parser};
-use likestream_common::redis::Rate;
-use likestream_common::settings::{BacklogSettings, RelationSettings, Secret, parse_address, parse_duration};
+use likestream_common::Rate;
+use likestream_common::service::{
+    BacklogSettings, RelationSettings, Secret, parse_address, parse_duration, parse_rate,
+};
 
 use crate::cors::Origins;
 
@@ -56,7 +58,7 @@ pub struct IngestSettings {
     pub cors_origins: Option<Origins>,
 
     /// The most writes of one actor in a time, such as 30/10s
-    #[arg(long, env = "LIKESTREAM_RATE_LIMIT", value_name = "N/TIME")]
+    #[arg(long, env = "LIKESTREAM_RATE_LIMIT", value_name = "N/TIME", value_parser = parse_rate)]
     pub rate_limit: Option<Rate>,
 
     /// Listen beyond loopback even with no keys

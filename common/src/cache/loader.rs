@@ -1,94 +1,187 @@
-//! Answers many requests' misses with a fixed number of queries.
+//! Reads from MySQL what the cache lacks. All misses that are waiting share the statements.
+//!
+//! A load of a relation that is being imported is refused, so Redis can decide nothing about it.
 
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use futures_util::future::try_join_all;
 
-use likestream_common::mysql::Session;
-use likestream_common::redis::{Load, LoadedSet, Question, Ticket};
-use likestream_common::{Id, Link, Node, Pair, Stamp, StoreResult};
+use crate::edges::{LinkRange, links, look_up, refuse_if_importing, whole_sets};
+use crate::model::{Id, Link, Node, Pair, Question, Relation, Score, Stamp, StoreResult};
+use crate::service::Batcher;
 
-use super::gather::Call;
-use super::servers::Servers;
-use super::{Failure, Graph};
+use crate::store::{Database, Session};
 
-/// The most edges that one call loads as whole sets. Nodes beyond their share get single pairs.
+const VALUES_PER_BATCH: usize = 2000;
+/// The most edges that one batch loads as whole sets. Nodes beyond their share get single pairs.
 const WHOLE_SET_ROWS: usize = 20_000;
+const RANGES_PER_BATCH: usize = 256;
+/// A batch of ranges is spread over this many connections, with at least so many ranges for each.
+const RANGE_CONNECTIONS: usize = 4;
+const LEAST_RANGES_PER_CONNECTION: usize = 8;
 
-#[derive(Default)]
-pub struct Rows {
-    counts: HashMap<Node, i64>,
-    whole_sets: HashMap<Node, Vec<Link>>,
-    pairs: HashMap<Pair, Option<Stamp>>,
+pub(crate) enum Wanted {
+    Values(Question, Sets),
+    Links(LinkRange),
 }
 
 #[derive(Clone, Copy)]
-pub struct Loads;
-
-impl Call for Loads {
-    type Job = Question;
-    type Reply = Arc<Rows>;
-
-    const CAPACITY: usize = 2000;
-
-    fn weight(question: &Question) -> usize {
-        question.size()
-    }
-
-    async fn run(&self, servers: &Servers, questions: &[Question]) -> StoreResult<Vec<Arc<Rows>>> {
-        let rows =
-            servers.read_mysql(|session| fetch(session, questions, servers.cache.set_cap as usize)).await?;
-        let shared = Arc::new(rows);
-        Ok(vec![shared; questions.len()])
-    }
+pub(crate) enum Sets {
+    /// The cost does not grow with a node's history.
+    OnlyPairs,
+    /// A node within the cap brings all its links, which decide every later question about it.
+    WholeIfSmall,
 }
 
-impl Graph {
-    /// `ticket` comes from the miss, so it is older than the queries.
-    pub(super) async fn load(&self, ticket: Ticket, unknown: Question) -> Result<Load, Failure> {
-        let nodes = || unknown.counts.iter().chain(unknown.pairs.iter().map(|(node, _)| node));
-        self.check_open(ticket.generation, |closed| nodes().any(|node| node.relation == *closed)).await?;
-        let (unknown, rows) = self.loads.submit(unknown).await?;
-        let counts =
-            unknown.counts.into_iter().filter_map(|node| rows.counts.get(&node).map(|&count| (node, count)));
-        let sets = unknown.pairs.into_iter().map(|(node, peers)| rows.set(node, peers));
-        Ok(Load { ticket, counts: counts.collect(), sets: sets.collect() })
-    }
+#[derive(Clone, Default)]
+pub(super) struct Rows {
+    pub counts: Vec<(Node, i64)>,
+    pub sets: Vec<LoadedSet>,
+    pub links: Arc<[Link]>,
+}
+
+#[derive(Clone)]
+pub(super) struct LoadedSet {
+    pub node: Node,
+    /// Whether `peers` are all the node's links.
+    pub is_whole: bool,
+    pub peers: Vec<(Id, Score)>,
 }
 
 impl Rows {
-    fn set(&self, node: Node, peers: Vec<Id>) -> LoadedSet {
-        if let Some(links) = self.whole_sets.get(&node) {
-            let peers = links.iter().map(|Link(stamp, peer)| (peer.clone(), Some(*stamp))).collect();
-            return LoadedSet { node, is_whole: true, peers };
-        }
-        let state = |peer: Id| self.pairs.get(&node.pair_with(&peer)).map(|&stamp| (peer, stamp));
-        LoadedSet { peers: peers.into_iter().filter_map(state).collect(), node, is_whole: false }
+    pub fn size(&self) -> usize {
+        self.counts.len() + self.sets.iter().map(|set| set.peers.len()).sum::<usize>()
     }
 }
 
-async fn fetch(mut session: Session, questions: &[Question], cap: usize) -> StoreResult<Rows> {
-    let wanted_pairs = || questions.iter().flat_map(|question| &question.pairs);
-    let with_pairs: HashSet<&Node> = wanted_pairs().map(|(node, _)| node).collect();
-    let mut counted = with_pairs.clone();
-    counted.extend(questions.iter().flat_map(|question| &question.counts));
-    let counted: Vec<&Node> = counted.into_iter().collect();
-    let counts = session.counts(&counted).await?;
-    let mut rows = Rows { counts: counted.into_iter().cloned().zip(counts).collect(), ..Rows::default() };
+type ValuesJob = (Question, Sets);
+/// One job fails by itself when its relation is being imported.
+type JobReply = StoreResult<Rows>;
 
-    // A whole set decides every later pair of its node. A large one would cost more than it saves.
-    let small = 1..=cap.min(WHOLE_SET_ROWS / with_pairs.len().max(1)) as i64;
+pub(super) struct Loader {
+    values: Batcher<ValuesJob, JobReply>,
+    ranges: Batcher<LinkRange, JobReply>,
+}
+
+impl Loader {
+    pub fn start(database: &Database, cap: usize) -> Self {
+        let weight = |(question, _): &ValuesJob| question.size();
+        Self {
+            values: Batcher::start((database.clone(), cap), VALUES_PER_BATCH, weight, load_values),
+            ranges: Batcher::start(database.clone(), RANGES_PER_BATCH, |_| 1, load_ranges),
+        }
+    }
+
+    /// Its statements begin after this call does.
+    pub async fn load(&self, wanted: Wanted) -> StoreResult<Rows> {
+        match wanted {
+            Wanted::Values(question, sets) => self.values.submit((question, sets)).await?,
+            Wanted::Links(range) => self.ranges.submit(range).await?,
+        }
+    }
+}
+
+/// What MySQL gave for a whole batch.
+struct Values {
+    counts: HashMap<Node, i64>,
+    sets: HashMap<Node, Vec<Link>>,
+    pairs: HashMap<Pair, Option<Stamp>>,
+    importing: Vec<Relation>,
+}
+
+async fn load_values((database, cap): (Database, usize), jobs: Vec<ValuesJob>) -> StoreResult<Vec<JobReply>> {
+    let values = database.read(|session| read_values(session, &jobs, cap)).await?;
+    Ok(jobs.into_iter().map(|job| values.rows_for(job)).collect())
+}
+
+/// One statement, and up to three more if a job wants whole sets.
+async fn read_values(mut session: Session, jobs: &[ValuesJob], cap: usize) -> StoreResult<Values> {
+    let mut counted: HashSet<&Node> = HashSet::default();
+    let mut pairs = Vec::new();
+    let mut wanted_sets: Vec<&(Node, Vec<Id>)> = Vec::new();
+    for (question, sets) in jobs {
+        counted.extend(&question.counts);
+        match sets {
+            Sets::OnlyPairs => pairs.extend(question.pairs.iter().flat_map(pairs_of)),
+            Sets::WholeIfSmall => wanted_sets.extend(&question.pairs),
+        }
+    }
+    let set_nodes: HashSet<&Node> = wanted_sets.iter().map(|(node, _)| node).collect();
+    counted.extend(&set_nodes);
+    let counted = Vec::from_iter(counted);
+    let found = look_up(&mut session, &counted, &Vec::from_iter(&pairs)).await?;
+    let counts: HashMap<Node, i64> = counted.into_iter().cloned().zip(found.counts).collect();
+    let mut pairs: HashMap<_, _> = pairs.into_iter().zip(found.created_at).collect();
+
+    // A large set would cost more than it saves.
+    let small = 1..=cap.min(WHOLE_SET_ROWS / set_nodes.len().max(1)) as i64;
     let small_nodes: Vec<&Node> =
-        with_pairs.iter().copied().filter(|node| small.contains(&rows.counts[node])).collect();
-    rows.whole_sets = session.whole_sets(&small_nodes, WHOLE_SET_ROWS).await?;
-    let empty_nodes = with_pairs.iter().filter(|node| rows.counts[node] == 0);
-    rows.whole_sets.extend(empty_nodes.map(|&node| (node.clone(), Vec::new())));
+        set_nodes.into_iter().filter(|node| small.contains(&counts[node])).collect();
+    let sets = whole_sets(&mut session, &small_nodes, WHOLE_SET_ROWS).await?;
+    wanted_sets.retain(|(node, _)| counts[node] != 0 && !sets.contains_key(node));
+    let undecided: Vec<Pair> = wanted_sets.into_iter().flat_map(pairs_of).collect();
+    if !undecided.is_empty() {
+        let created_at = look_up(&mut session, &[], &Vec::from_iter(&undecided)).await?.created_at;
+        pairs.extend(undecided.into_iter().zip(created_at));
+    }
+    Ok(Values { counts, sets, pairs, importing: found.importing })
+}
 
-    let undecided = wanted_pairs().filter(|(node, _)| !rows.whole_sets.contains_key(node));
-    let pairs: Vec<Pair> =
-        undecided.flat_map(|(node, peers)| peers.iter().map(|peer| node.pair_with(peer))).collect();
-    let stamps = session.edges(&pairs.iter().collect::<Vec<_>>()).await?;
-    rows.pairs = pairs.into_iter().zip(stamps).collect();
-    session.finish();
-    Ok(rows)
+fn pairs_of((node, peers): &(Node, Vec<Id>)) -> Vec<Pair> {
+    peers.iter().map(|peer| node.pair_with(peer)).collect()
+}
+
+impl Values {
+    fn rows_for(&self, (question, sets): ValuesJob) -> StoreResult<Rows> {
+        let mut rows = Rows::default();
+        for node in question.counts {
+            refuse_if_importing(&node, &self.importing)?;
+            let count = self.counts[&node];
+            rows.counts.push((node, count));
+        }
+        for (node, peers) in question.pairs {
+            refuse_if_importing(&node, &self.importing)?;
+            rows.sets.push(self.set_of(node, peers, sets));
+        }
+        Ok(rows)
+    }
+
+    fn set_of(&self, node: Node, peers: Vec<Id>, sets: Sets) -> LoadedSet {
+        let whole = match sets {
+            // A node with no edges is known whole from its count alone.
+            _ if self.counts.get(&node) == Some(&0) => Some(&Vec::new()),
+            Sets::WholeIfSmall => self.sets.get(&node),
+            Sets::OnlyPairs => None,
+        };
+        let score_of = |peer| Score::of_row(self.pairs[&node.pair_with(peer)]);
+        let peers = match whole {
+            Some(links) => links.iter().map(|Link(stamp, peer)| (peer.clone(), Score(stamp.0))).collect(),
+            None => peers.iter().map(|peer| (peer.clone(), score_of(peer))).collect(),
+        };
+        LoadedSet { node, is_whole: whole.is_some(), peers }
+    }
+}
+
+/// A crowd at one cold list makes one query.
+async fn load_ranges(database: Database, ranges: Vec<LinkRange>) -> StoreResult<Vec<JobReply>> {
+    let distinct = Vec::from_iter(HashSet::from_iter(&ranges));
+    let mut reads = Vec::new();
+    for share in distinct.chunks(distinct.len().div_ceil(RANGE_CONNECTIONS).max(LEAST_RANGES_PER_CONNECTION))
+    {
+        reads.push(database.read(move |session| read_ranges(session, share)));
+    }
+    let lists: HashMap<_, _> =
+        distinct.iter().copied().zip(try_join_all(reads).await?.into_iter().flatten()).collect();
+    Ok(ranges.iter().map(|range| lists[range].clone()).collect())
+}
+
+async fn read_ranges(mut session: Session, ranges: &[&LinkRange]) -> StoreResult<Vec<JobReply>> {
+    let importing = look_up(&mut session, &[], &[]).await?.importing;
+    let mut lists = Vec::new();
+    for range in ranges {
+        let rows = Rows { links: links(&mut session, range, 0).await?.into(), ..Rows::default() };
+        lists.push(refuse_if_importing(&range.node, &importing).map(|()| rows));
+    }
+    Ok(lists)
 }

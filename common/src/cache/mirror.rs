@@ -1,95 +1,156 @@
-//! The target's half of a write, where it is beyond the reach of the script that did the actor's.
+//! On a cluster, the target's half of a write, which is in another scope than the actor's.
 
-use serde::Serialize;
+use std::sync::Arc;
 
-use super::keys::NodeName;
-use super::loads::{Load, LoadsInput, Ticket};
-use super::script::{CacheInput, Script, script};
-use super::{Question, Redis, Scope};
-use crate::settings::CacheSettings;
-use crate::{Generation, Id, LastChange, Pair, Partition, Role, StoreResult};
+use futures_util::future::try_join_all;
+use serde::{Deserialize, Serialize};
 
-static MIRROR: Script = script!("cache/mirror", "cache/sets", "cache/nodes", "cache/pins");
+use super::lookaside::{Asked, Cache, InScope, Load, Operation, fill_gaps, without_value};
+use super::nodes::{CallNodes, NODES, NodeNumber, NodesInput, PINS, SETS, count_rows};
+use super::write::Written;
+use crate::model::{
+    FinalState, Generation, Id, LastChange, Node, Pair, Question, Role, Score, StoreError, StoreResult,
+    Ticket,
+};
+use crate::service::{Batcher, CacheSettings, Deadline};
+use crate::store::{Scope, Script};
+
+static MIRROR: Script<Input, JobReply> = Script::new(include_str!("mirror.lua"), &[SETS, NODES, PINS]);
+
+/// Keeps one call to a few milliseconds, since requests wait behind it.
+const MIRRORS_PER_CALL: usize = 500;
 
 /// A pair's state, not a delta, so it may be applied late, twice or out of order.
-#[derive(Clone, Debug)]
-pub struct Mirror {
-    pub pair: Pair,
-    pub change: LastChange,
-    pub generation: Generation,
+#[derive(Clone, Serialize)]
+pub(super) struct Mirror {
+    #[serde(skip)]
+    target: Node,
+    actor: Id,
+    score: Score,
+    generation: Generation,
     /// The pair's change before this one is in MySQL, so the target's side is in the opposite state.
-    pub follows_committed: bool,
+    follows_committed: bool,
+    /// A consumer needs no count, and must not commit unless the generation is still current.
+    is_for_commit: bool,
 }
 
-#[derive(Debug)]
-pub struct MirrorRequest {
-    pub mirrors: Vec<Mirror>,
-    pub loads: Vec<Load>,
-    /// Whether a count is wanted even where the mirror has nothing to do.
-    pub wants_counts: bool,
+impl Mirror {
+    fn for_commit(pair: &Pair, change: LastChange, generation: Generation) -> Self {
+        let (target, actor) = (pair.node(Role::Target), pair.actor.clone());
+        Self {
+            target,
+            actor,
+            score: Score::of(change),
+            generation,
+            follows_committed: false,
+            is_for_commit: true,
+        }
+    }
+
+    pub fn of_write(pair: &Pair, written: &Written) -> Self {
+        let mirror = Self::for_commit(pair, written.state, written.durable_at.generation);
+        Self { follows_committed: written.follows_committed, is_for_commit: false, ..mirror }
+    }
 }
 
-#[derive(Debug)]
-pub struct Mirrored {
-    /// For each mirror that is done, its target's count.
-    pub counts: Vec<Option<i64>>,
-    /// What the others need.
-    pub unknown: Question,
+pub(crate) struct Mirrors {
+    cache: Arc<Cache>,
+    calls: Vec<Batcher<Job, JobReply>>,
 }
 
-type MirrorInput<'a> = (Partition, String, &'a Id, i64, Generation, bool);
+impl Mirrors {
+    pub fn start(cache: &Arc<Cache>) -> Self {
+        let weight = |(mirrors, loads): &Job| mirrors.len() + count_rows(loads) / 10;
+        let calls = cache.scopes().map(|scope| Batcher::start(scope, MIRRORS_PER_CALL, weight, call));
+        Self { cache: cache.clone(), calls: calls.collect() }
+    }
+
+    /// A consumer does this before it commits a batch.
+    ///
+    /// Ingest has nearly always done it, but may have died between the halves. After the commit it would be too
+    /// late: a count loaded from MySQL would hold the change, and the mirror would add it again.
+    pub async fn apply_batch(&self, batch: &FinalState, generation: Generation) -> StoreResult<()> {
+        let redis = &self.cache.store.redis;
+        let split =
+            batch.iter().filter(|(pair, _)| redis.scope_of(&pair.actor) != redis.scope_of(&pair.target));
+        let mirrors = split.map(|(pair, &change)| Mirror::for_commit(pair, change, generation)).collect();
+        self.apply(mirrors, self.cache.store.deadline()).await.map(drop)
+    }
+
+    /// Gives each target's count.
+    pub(super) async fn apply(&self, mirrors: Vec<Mirror>, deadline: Deadline) -> StoreResult<Vec<i64>> {
+        let parts = self.cache.store.redis.split(mirrors, |mirror| &mirror.target.id);
+        let mut scopes = Vec::new();
+        for (scope, mirrors) in &parts.by_scope {
+            scopes.push(self.apply_in(*scope, mirrors, deadline.clone()));
+        }
+        Ok(parts.join(try_join_all(scopes).await?))
+    }
+
+    async fn apply_in(&self, scope: Scope, mirrors: &[Mirror], deadline: Deadline) -> StoreResult<Vec<i64>> {
+        let calls = &self.calls[scope.index()];
+        let mut counts = Vec::new();
+        for mirrors in mirrors.chunks(MIRRORS_PER_CALL) {
+            let mut operation = Mirroring { calls, mirrors, counts: vec![None; mirrors.len()] };
+            self.cache.look_aside(&mut operation, None, deadline.clone()).await?;
+            counts.extend(operation.counts.into_iter().flatten());
+        }
+        Ok(counts)
+    }
+}
+
+struct Mirroring<'a> {
+    calls: &'a Batcher<Job, JobReply>,
+    mirrors: &'a [Mirror],
+    /// For each mirror that is done, its target's count. That is 0 where it was neither needed nor cached.
+    counts: Vec<Option<i64>>,
+}
+
+impl Operation for Mirroring<'_> {
+    const IS_REQUEST: bool = false;
+
+    async fn ask(&mut self, loads: &[Load]) -> StoreResult<Asked> {
+        let open = without_value(self.mirrors, &self.counts);
+        let (ticket, outcomes) = self.calls.submit((open.clone(), loads.to_vec())).await?;
+        let mut lacking = Question::default();
+        for (mirror, outcome) in open.into_iter().zip(&outcomes) {
+            if mirror.is_for_commit && mirror.generation != ticket.generation {
+                return Err(StoreError::Closed);
+            }
+            lacking.counts.extend(outcome.lacks_count.then(|| mirror.target.clone()));
+            lacking.pairs.extend(outcome.lacks_pair.then(|| (mirror.target, vec![mirror.actor])));
+        }
+        let count = |outcome: Outcome| (!outcome.lacks_pair && !outcome.lacks_count).then_some(outcome.count);
+        fill_gaps(&mut self.counts, outcomes.into_iter().map(count));
+        Ok(Asked::unless_lacking(ticket, lacking))
+    }
+}
+
+type Job = (Vec<Mirror>, Vec<Load>);
+type JobReply = (Ticket, Vec<Outcome>);
 
 #[derive(Serialize)]
-struct Input<'a> {
-    #[serde(flatten)]
-    cache: CacheInput,
-    loads: LoadsInput<'a>,
-    requests: Vec<(bool, Vec<MirrorInput<'a>>)>,
+struct Input {
+    cache: CacheSettings,
+    nodes: NodesInput,
+    mirrors: Vec<Mirror>,
+    target_nodes: Vec<NodeNumber>,
 }
 
-impl Redis {
-    pub async fn mirror(
-        &self,
-        scope: Scope,
-        requests: &[MirrorRequest],
-        cache: CacheSettings,
-    ) -> StoreResult<(Ticket, Vec<Mirrored>)> {
-        let inputs = requests.iter().map(|request| {
-            (request.wants_counts, request.mirrors.iter().map(|mirror| self.mirror_input(mirror)).collect())
-        });
-        let loads = LoadsInput::new(requests.iter().flat_map(|request| &request.loads), &self.keys);
-        let (ticket, replies): (Ticket, Vec<Vec<(u8, i64)>>) = self
-            .call(scope, &MIRROR, Input { cache: cache.into(), loads, requests: inputs.collect() })
-            .await?;
-        Ok((
-            ticket,
-            requests
-                .iter()
-                .zip(replies)
-                .map(|(request, replies)| mirrored(&request.mirrors, &replies))
-                .collect(),
-        ))
-    }
-
-    fn mirror_input<'a>(&self, mirror: &'a Mirror) -> MirrorInput<'a> {
-        let Mirror { pair, change, generation, follows_committed } = mirror;
-        let NodeName(partition, target) = self.keys.node_of(&pair.relation, Role::Target, &pair.target);
-        let score = if change.linked { change.stamp.0 } else { -change.stamp.0 };
-        (partition, target, &pair.actor, score, *generation, *follows_committed)
-    }
+#[derive(Deserialize)]
+struct Outcome {
+    lacks_pair: bool,
+    lacks_count: bool,
+    count: i64,
 }
 
-fn mirrored(mirrors: &[Mirror], replies: &[(u8, i64)]) -> Mirrored {
-    let lacking = |bit: u8| {
-        mirrors
-            .iter()
-            .zip(replies)
-            .filter(move |(_, (unknown, _))| unknown & bit != 0)
-            .map(|(mirror, _)| &mirror.pair)
-    };
-    let pairs = lacking(1).map(|pair| (pair.node(Role::Target), pair.actor.clone()));
-    Mirrored {
-        counts: replies.iter().map(|&(unknown, count)| (unknown == 0).then_some(count)).collect(),
-        unknown: Question::gather(lacking(2).map(|pair| pair.node(Role::Target)), pairs),
-    }
+async fn call((cache, scope): InScope, jobs: Vec<Job>) -> StoreResult<Vec<JobReply>> {
+    let mut nodes = CallNodes::new(&cache);
+    let mirrors: Vec<Mirror> = jobs.iter().flat_map(|(mirrors, _)| mirrors.clone()).collect();
+    let target_nodes = mirrors.iter().map(|mirror| nodes.counted(&mirror.target)).collect();
+    let nodes = nodes.with_loads(jobs.iter().flat_map(|(_, loads)| loads));
+    let input = Input { cache: cache.settings, nodes, mirrors, target_nodes };
+    let (ticket, outcomes) = MIRROR.call_with_retry(&cache.store.redis, scope, &input).await?;
+    let mut outcomes = outcomes.into_iter();
+    Ok(jobs.iter().map(|(mirrors, _)| (ticket, outcomes.by_ref().take(mirrors.len()).collect())).collect())
 }

@@ -1,115 +1,122 @@
--- The nodes that one call works on. Each is read once, and written once at the end of the call.
--- What Redis holds always wins over loaded rows.
+-- The nodes that one call works on, from `input.nodes`. Each is read once, here, and written once at the
+-- end of the call. What Redis holds always wins over loaded rows.
+
+local call, partitions, sets = require 'call', require 'partitions', require 'sets'
+local input, text = call.input, call.text
 
 -- Room beyond the cap for pairs that were loaded one by one: two full lookups.
 local ALLOWANCE = 2000
 
-local nodes, nodes_by_name = {}, {}
--- By node, what loads have brought: that its count is theirs, scores by peer, and that those are all.
-local has_loaded_count, loaded_peers, is_whole = {}, {}, {}
+local all = {}
+local nodes = { all = all }
 
-local function node_for(partition_number, name)
-  local node = nodes_by_name[name]
-  if node then return node end
-  local partition = open_partition(partition_number)
-  local pin = partition.generation_text .. ':' .. name
-  -- Few fields, and all from the start, because a table that grows is built again each time.
-  node = { partition = partition, pin = pin, counter = false, set = false, count = false, changed = false, answered = false, stamp = 0 }
-  nodes_by_name[name] = node
-  nodes[#nodes + 1] = node
-  return node
-end
-
-local function set_of(node)
-  node.set = node.set or node.partition.base .. 's:' .. node.pin
-  return node.set
-end
-
-local counted, counter_keys = {}, {}
-
-local function want_count(node)
-  if not node.counter then
-    node.counter = node.partition.base .. 'c:' .. node.pin
-    counted[#counted + 1] = node
-    counter_keys[#counter_keys + 1] = node.counter
+local function read_nodes(given)
+  local counted, counter_keys = {}, {}
+  for number, name in ipairs(given.names) do
+    local partition = partitions.open(given.partitions[number])
+    local pin = partitions.pin(partition, name)
+    -- All fields from the start, because a table that grows is built again each time. false means unknown.
+    local node = {
+      partition = partition, pin = pin, counter = false, count = false, set = false, size = false,
+      -- What loads have brought: the count, scores by peer, and whether those are all its links.
+      has_loaded_count = false, loaded = false, is_whole = false,
+      -- Scores by peer that this call has answered or changed, and the greatest stamp of the changes.
+      answered = false, changed = false, stamp = 0,
+    }
+    all[number] = node
+    if given.are_counted[number] then
+      node.counter = partitions.counter_key(partition, pin)
+      counted[#counted + 1] = node
+      counter_keys[#counted] = node.counter
+    end
   end
-  return node
-end
-
-local function read_counts()
   local done = 0
-  in_chunks(counter_keys, function(...)
+  call.in_chunks(counter_keys, function(...)
     local counts = redis.call('MGET', ...)
     for index = 1, #counts do counted[done + index].count = counts[index] and tonumber(counts[index]) end
     done = done + #counts
   end)
 end
 
--- `input.loads` has two flat lists, whose items start with partition, name, generation and watermark.
--- In `counts` the count follows. In `sets`: is_whole, how many peers, and each one's score and id.
--- Call this after `read_counts`.
-local function take_loads()
-  local counts, sets = input.loads.counts, input.loads.sets
-  for at = 1, #counts, 5 do
-    local node = node_for(counts[at], counts[at + 1])
-    if node.counter and not node.count and is_current(counts[at + 2], counts[at + 3], node.partition) then
-      node.count, has_loaded_count[node] = counts[at + 4], true
+-- Rows whose ticket is not current are left out, so their nodes miss again.
+local function take_rows(load)
+  for index, number in ipairs(load.count_nodes) do
+    local node = all[number]
+    if node.counter and not node.count and partitions.is_current(load.ticket, node.partition) then
+      node.count, node.has_loaded_count = load.counts[index], true
     end
   end
-  local at = 1
-  while sets[at] do
-    local node, after = node_for(sets[at], sets[at + 1]), at + 6 + 2 * sets[at + 5]
-    if is_current(sets[at + 2], sets[at + 3], node.partition) then
-      local scores = loaded_peers[node] or {}
-      for row = at + 6, after - 1, 2 do scores[sets[row + 1]] = sets[row] end
-      loaded_peers[node], is_whole[node] = scores, is_whole[node] or sets[at + 4]
+  local taken = 0
+  for index, number in ipairs(load.set_nodes) do
+    local node, size = all[number], load.sizes[index]
+    if partitions.is_current(load.ticket, node.partition) then
+      local scores = node.loaded or {}
+      for row = taken + 1, taken + size do scores[load.peers[row]] = load.scores[row] end
+      node.loaded = scores
+      node.is_whole = node.is_whole or load.are_whole[index]
     end
-    at = after
+    taken = taken + size
   end
 end
 
--- A pair's score from what ZMSCORE gave, or nil if nothing decides it.
-local function decide(node, peer, stored_score, is_complete)
+read_nodes(input.nodes)
+for _, load in ipairs(input.nodes.loads) do take_rows(load) end
+
+function nodes.set_of(node)
+  node.set = node.set or partitions.set_key(node.partition, node.pin)
+  return node.set
+end
+
+-- How many members the set had before this call.
+function nodes.size_of(node)
+  node.size = node.size or redis.call('ZCARD', nodes.set_of(node))
+  return node.size
+end
+
+-- A pair's score, from what ZMSCORE gave or else from the loads; false if nothing decides it.
+function nodes.decide(node, peer, stored_score, is_complete)
   if stored_score then return tonumber(stored_score) end
-  local loaded = loaded_peers[node]
-  return (loaded and loaded[peer]) or ((is_complete or is_whole[node]) and ABSENT) or nil
+  if node.loaded and node.loaded[peer] then return node.loaded[peer] end
+  if is_complete or node.is_whole then return sets.ABSENT end
+  return false
 end
 
-local function members_of(scores_by_peer)
-  local members, size = { false, false }, 0
+-- The arguments of ZADD.
+function nodes.members_of(scores_by_peer)
+  local members, size = {}, 0
   for peer, score in pairs(scores_by_peer) do
-    members[size + 1], members[size + 2], size = score, peer, size + 2
+    members[size + 1], members[size + 2] = score, peer
+    size = size + 2
   end
-  if size == 0 then return {} end
   return members
 end
 
-local function install_loaded_peers(node, size)
-  local set, loaded = set_of(node), loaded_peers[node]
-  local members = members_of(loaded)
-  if size + #members / 2 > input.cap + ALLOWANCE then
-    redis.call('ZREMRANGEBYSCORE', set, ABSENT, ABSENT)
-    trim(set, node.partition.horizon)
+function nodes.install_loaded_peers(node)
+  local set, members = nodes.set_of(node), nodes.members_of(node.loaded)
+  if nodes.size_of(node) + #members / 2 > sets.CAP + ALLOWANCE then
+    redis.call('ZREMRANGEBYSCORE', set, sets.ABSENT, sets.ABSENT)
+    sets.trim(set, node.partition.horizon)
     -- Put back all that this call answered, so that the same question is warm next time.
-    for peer, score in pairs(node.answered or {}) do loaded[peer] = score end
-    members = members_of(loaded)
+    for peer, score in pairs(node.answered or {}) do node.loaded[peer] = score end
+    members = nodes.members_of(node.loaded)
   end
-  in_chunks(members, function(...) redis.call('ZADD', set, 'NX', ...) end)
-  if is_whole[node] then write_floor(set, 0) end
+  call.in_chunks(members, function(...) redis.call('ZADD', set, 'NX', ...) end)
+  if node.is_whole then sets.write_floor(set, 0) end
 end
 
-local function save_unchanged(node)
-  if has_loaded_count[node] then
-    redis.call('SET', node.counter, text(node.count), 'PX', text(input.ttl_ms))
+function nodes.save_unchanged(node)
+  if node.has_loaded_count then
+    redis.call('SET', node.counter, text(node.count), 'PX', text(sets.TTL_MS))
   elseif node.count then
-    touch(node.counter)
+    sets.touch(node.counter)
   end
-  if loaded_peers[node] then
-    local set = set_of(node)
-    local is_pinned = redis.call('PTTL', set) == -1
-    install_loaded_peers(node, redis.call('ZCARD', set))
-    if not is_pinned then redis.call('PEXPIRE', set, text(input.ttl_ms)) end
+  if node.loaded then
+    local is_pinned = redis.call('PTTL', nodes.set_of(node)) == -1
+    nodes.install_loaded_peers(node)
+    if not is_pinned then redis.call('PEXPIRE', node.set, text(sets.TTL_MS)) end
   elseif node.set then
-    touch(node.set)
+    sets.touch(node.set)
   end
 end
+
+return nodes

@@ -1,71 +1,99 @@
-//! Rows from MySQL on their way into the cache.
+//! The nodes of one script call and the rows that were loaded for them, as `nodes.lua` takes them.
+//!
+//! Lists go as columns, because a table for each item would cost Lua more than the work on it.
 
-use serde::{Deserialize, Serialize};
+use foldhash::HashMap;
+use serde::Serialize;
 
-use super::keys::Keys;
-use super::script::Cell;
-use crate::{Generation, Id, Node, Stamp};
+use super::lookaside::{Cache, Load};
+use crate::model::{Id, Node, Partition, Score, Ticket};
+use crate::store::{KeyNames, Module};
 
-const ABSENT: i64 = -1;
+pub(crate) const SETS: Module = Module("sets", include_str!("sets.lua"));
+pub(super) const NODES: Module = Module("nodes", include_str!("nodes.lua"));
+pub(super) const PINS: Module = Module("pins", include_str!("pins.lua"));
 
-/// What a script saw when it reported a miss. Rows must travel with a ticket from before their query.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Ticket {
-    pub generation: Generation,
-    pub watermark: Stamp,
-}
+/// A node's place in the lists of its call, from 1.
+#[derive(Clone, Copy, Serialize)]
+pub(super) struct NodeNumber(usize);
 
-#[derive(Debug)]
-pub struct Load {
-    pub ticket: Ticket,
-    pub counts: Vec<(Node, i64)>,
-    pub sets: Vec<LoadedSet>,
-}
-
-#[derive(Debug)]
-pub struct LoadedSet {
-    pub node: Node,
-    /// Whether `peers` are all the node's links.
-    pub is_whole: bool,
-    pub peers: Vec<(Id, Option<Stamp>)>,
-}
-
-/// The loads of a whole call, as `take_loads` reads them.
+/// `input.nodes`.
 #[derive(Default, Serialize)]
-pub(super) struct LoadsInput<'a> {
-    counts: Vec<Cell<'a>>,
-    sets: Vec<Cell<'a>>,
+pub(super) struct NodesInput {
+    partitions: Vec<Partition>,
+    names: Vec<String>,
+    are_counted: Vec<bool>,
+    loads: Vec<LoadsInput>,
 }
 
-impl Load {
-    pub fn rows(&self) -> usize {
-        self.counts.len() + self.sets.iter().map(|set| set.peers.len()).sum::<usize>()
+/// Loads that have the same ticket.
+#[derive(Default, Serialize)]
+struct LoadsInput {
+    ticket: Ticket,
+    count_nodes: Vec<NodeNumber>,
+    counts: Vec<i64>,
+    set_nodes: Vec<NodeNumber>,
+    are_whole: Vec<bool>,
+    /// How many of `peers` and `scores` belong to each set.
+    sizes: Vec<usize>,
+    peers: Vec<Id>,
+    scores: Vec<Score>,
+}
+
+/// Gives each distinct node of a call its number.
+pub(super) struct CallNodes<'a> {
+    keys: &'a KeyNames,
+    numbers: HashMap<Node, NodeNumber>,
+    input: NodesInput,
+}
+
+impl<'a> CallNodes<'a> {
+    pub fn new(cache: &'a Cache) -> Self {
+        Self { keys: &cache.store.redis.keys, numbers: HashMap::default(), input: NodesInput::default() }
     }
-}
 
-impl<'a> LoadsInput<'a> {
-    pub fn new(loads: impl Iterator<Item = &'a Load>, keys: &Keys) -> Self {
-        let mut input = Self::default();
-        for load in loads {
-            let head = |node| {
-                let ticket = [load.ticket.generation.0, load.ticket.watermark.0].map(Cell::Number);
-                keys.node(node).cells().into_iter().chain(ticket)
-            };
-            for (node, count) in &load.counts {
-                input.counts.extend(head(node).chain([Cell::Number(*count)]));
-            }
-            for LoadedSet { node, is_whole, peers } in &load.sets {
-                input
-                    .sets
-                    .extend(head(node).chain([Cell::Flag(*is_whole), Cell::Number(peers.len() as i64)]));
-                for (peer, stamp) in peers {
-                    input.sets.extend([
-                        Cell::Number(stamp.map_or(ABSENT, |stamp| stamp.0)),
-                        Cell::Text(peer.as_str()),
-                    ]);
-                }
-            }
+    pub fn number(&mut self, node: &Node) -> NodeNumber {
+        if let Some(&number) = self.numbers.get(node) {
+            return number;
         }
-        input
+        let name = self.keys.node_name(node);
+        self.input.partitions.push(name.partition);
+        self.input.names.push(name.name);
+        self.input.are_counted.push(false);
+        let number = NodeNumber(self.input.names.len());
+        self.numbers.insert(node.clone(), number);
+        number
     }
+
+    /// For a node whose counter the script needs.
+    pub fn counted(&mut self, node: &Node) -> NodeNumber {
+        let number = self.number(node);
+        self.input.are_counted[number.0 - 1] = true;
+        number
+    }
+
+    pub fn with_loads<'b>(mut self, loads: impl Iterator<Item = &'b Load>) -> NodesInput {
+        for load in loads {
+            let mut group =
+                self.input.loads.pop_if(|group| group.ticket == load.ticket()).unwrap_or_default();
+            group.ticket = load.ticket();
+            for (node, count) in &load.rows().counts {
+                group.count_nodes.push(self.number(node));
+                group.counts.push(*count);
+            }
+            for set in &load.rows().sets {
+                group.set_nodes.push(self.number(&set.node));
+                group.are_whole.push(set.is_whole);
+                group.sizes.push(set.peers.len());
+                group.peers.extend(set.peers.iter().map(|(peer, _)| peer.clone()));
+                group.scores.extend(set.peers.iter().map(|&(_, score)| score));
+            }
+            self.input.loads.push(group);
+        }
+        self.input
+    }
+}
+
+pub(super) fn count_rows(loads: &[Load]) -> usize {
+    loads.iter().map(|load| load.rows().size()).sum()
 }

@@ -1,11 +1,14 @@
 -- Gives a node's cached links after a position, and what is needed to merge them with MySQL's rows.
---   input  {cap, ttl_ms, partition, node, after?, limit, load? = {generation, watermark, rows, install}}
+--   input  {cache, node = {partition, name}, after?, limit, load? = {ticket, rows}}
 --   reply  {ticket, links (up to limit + 1), listed (how many of them are above the floor), is_complete,
 --          held? (for each row, whether the set holds its peer; left out if the rows are stale)}
--- A link is {stamp, peer}. With `install`, the rows are the node's newest: cap + 1 or more, or all.
+-- A link is {stamp, peer}. A first page's rows are the node's newest, cap + 1 or more, or all. They are cached.
 
-local partition = open_partition(input.partition)
-local set = partition.base .. 's:' .. partition.generation_text .. ':' .. input.node
+local call, partitions, sets = require 'call', require 'partitions', require 'sets'
+local input, text = call.input, call.text
+
+local partition = partitions.open(input.node.partition)
+local set = partitions.set_key(partition, partitions.pin(partition, input.node.name))
 
 -- How many members sort above a position, or at it too. Imported edges share stamps by the thousand.
 local function count_above(stamp, peer, or_at)
@@ -14,7 +17,7 @@ local function count_above(stamp, peer, or_at)
   while low < high do
     local middle = math.floor((low + high) / 2)
     local member = redis.call('ZRANGE', set, middle, middle, 'REV')[1]
-    if sorts_after(member, peer) or (or_at and member == peer) then low = middle + 1 else high = middle end
+    if sets.sorts_after(member, peer) or (or_at and member == peer) then low = middle + 1 else high = middle end
   end
   return low
 end
@@ -22,39 +25,39 @@ end
 local function install(rows)
   local is_pinned = redis.call('PTTL', set) == -1
   local members = {}
-  for index = 1, math.min(#rows, input.cap) do
+  for index = 1, math.min(#rows, sets.CAP) do
     members[2 * index - 1], members[2 * index] = text(rows[index][1]), rows[index][2]
   end
-  in_chunks(members, function(...) redis.call('ZADD', set, 'NX', ...) end)
-  local floor = rows[input.cap + 1] or { 0 }
-  write_floor(set, floor[1], floor[2])
-  trim(set, partition.horizon)
-  if not is_pinned then redis.call('PEXPIRE', set, text(input.ttl_ms)) end
+  call.in_chunks(members, function(...) redis.call('ZADD', set, 'NX', ...) end)
+  local floor = rows[sets.CAP + 1] or { 0 }
+  sets.write_floor(set, floor[1], floor[2])
+  sets.trim(set, partition.horizon)
+  if not is_pinned then redis.call('PEXPIRE', set, text(sets.TTL_MS)) end
 end
 
 local first = input.after and count_above(input.after[1], input.after[2], true) or 0
 local members = redis.call('ZRANGE', set, first, first + input.limit, 'REV', 'WITHSCORES')
-local reply = { ticket = ticket, links = {}, listed = 0 }
+local reply = { ticket = partitions.ticket, links = {}, listed = 0 }
 for index = 1, #members, 2 do
   local score = tonumber(members[index + 1])
   if score > 0 then reply.links[#reply.links + 1] = { score, members[index] } end
 end
 
-local floor_stamp, floor_peer = read_floor(set)
+local floor_stamp, floor_peer = sets.read_floor(set)
 reply.is_complete = floor_stamp == 0
 if floor_stamp and floor_stamp > 0 then
   reply.listed = math.max(0, math.min(#reply.links, count_above(floor_stamp, floor_peer) - first))
 end
 
 local load = input.load
-if load and is_current(load.generation, load.watermark, partition) then
+if load and partitions.is_current(load.ticket, partition) then
   local peers = {}
   for index, row in ipairs(load.rows) do peers[index] = row[2] end
   reply.held = {}
-  in_chunks(peers, function(...)
+  call.in_chunks(peers, function(...)
     for _, score in ipairs(redis.call('ZMSCORE', set, ...)) do reply.held[#reply.held + 1] = score ~= false end
   end)
-  if load.install and not reply.is_complete then install(load.rows) end
+  if not input.after and not reply.is_complete then install(load.rows) end
 end
-touch(set)
-return cmsgpack.pack(reply)
+sets.touch(set)
+return reply

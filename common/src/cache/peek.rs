@@ -1,137 +1,149 @@
-//! Reading what is cached with plain commands, at a fraction of what Lua costs for each value.
+//! The first look of every read: plain commands, which cost Redis a fraction of what Lua does for each value.
 //!
-//! The commands share a transaction with the script that checks the generation, so they are as atomic
-//! as a script. Whatever goes wrong, the caller can still ask the scripts.
+//! They share a transaction with a script that checks the generation, so they are as atomic as a script.
+//! A peek must read a set just as `read.lua` and `page.lua` do. A test holds one against the others.
 
 use std::sync::Arc;
 
-use redis::{Cmd, FromRedisValue, Pipeline, Value};
+use redis::{FromRedisValue, Pipeline, Value};
 
-use super::keys::Part;
-use super::read::answer;
-use super::script::{Script, script, unpack};
-use super::{Answer, CachedPage, Question, Redis, Scope, Ticket};
-use crate::settings::CacheSettings;
-use crate::{Generation, Id, Link, Node, Stamp, StoreResult};
+use super::lookaside::{Cache, InScope};
+use super::read::Known;
+use crate::model::{Generation, Id, Link, Node, Question, Score, Stamp, StoreResult, Ticket};
+use crate::service::Batcher;
+use crate::store::{NodeKey, Scope, Script};
 
-static TICKET: Script = script!("cache/ticket");
+static TICKET: Script<(), Ticket> = Script::new(include_str!("ticket.lua"), &[]);
 
+const VALUES_PER_CALL: usize = 1500;
 /// The floor of a complete set, and the start of any other; see `sets.lua`.
 const COMPLETE: &str = "\u{1}";
-const ABSENT: i64 = -1;
 
-pub enum Peek {
+pub(super) enum Peek {
     Values(Arc<Question>),
     FirstPage { node: Node, limit: usize },
 }
 
-pub enum Peeked {
-    Values(Answer),
+pub(super) enum Peeked {
+    Values(Known),
     FirstPage(CachedPage),
 }
 
-impl Redis {
-    pub async fn ticket(&self, scope: Scope) -> StoreResult<Ticket> {
-        self.call(scope, &TICKET, ()).await
-    }
+#[derive(serde::Deserialize)]
+pub(super) struct CachedPage {
+    pub ticket: Ticket,
+    /// Up to one more than the limit.
+    pub links: Vec<Link>,
+    /// How many of the links are above the floor, where the set has no gaps.
+    pub listed: usize,
+    pub is_complete: bool,
+    /// For each loaded row, whether the set holds its peer. `None` with no rows, or stale ones.
+    pub held: Option<Vec<bool>>,
+}
 
-    /// `None` if the scope is not open in this generation, or Redis refuses. `renews` picks the keys
-    /// whose TTL is renewed.
-    pub async fn peek(
-        &self,
-        scope: Scope,
-        generation: Generation,
-        peeks: &[Peek],
-        cache: CacheSettings,
-        renews: impl Fn(&Node, Part) -> bool,
-    ) -> Option<(Ticket, Vec<Peeked>)> {
-        let mut commands = Pipeline::with_capacity(2 * peeks.len() + 2);
-        commands.atomic().add_command(self.command(scope, &TICKET, &()));
-        let mut speller = self.keys.speller(generation);
-        let mut name = |commands: &mut Pipeline, verb: &str, node: &Node, part| {
-            let key = speller.key(node, part);
-            if renews(node, part) {
-                // XX spares a pinned key, which has no TTL.
-                commands.cmd("PEXPIRE").arg(key).arg(cache.cache_ttl.as_millis() as u64).arg("XX").ignore();
-            }
-            let mut command = Cmd::new();
-            command.arg(verb).arg(key);
-            command
-        };
-        let mut counters = redis::cmd("MGET");
-        for peek in peeks {
-            match peek {
-                Peek::Values(question) => {
-                    for (node, peers) in &question.pairs {
-                        let mut scores = name(&mut commands, "ZMSCORE", node, Part::Set);
-                        peers.iter().fold(scores.arg(COMPLETE), |scores, peer| scores.arg(peer.as_str()));
-                        commands.add_command(scores);
+/// A reply of `None` sends the caller to the scripts.
+pub(super) type PeekCalls = Batcher<Peek, Option<Peeked>>;
+
+pub(super) fn start(scope: InScope) -> PeekCalls {
+    let weight = |peek: &Peek| match peek {
+        Peek::Values(question) => question.size(),
+        Peek::FirstPage { limit, .. } => *limit,
+    };
+    Batcher::start(scope, VALUES_PER_CALL, weight, call)
+}
+
+async fn call((cache, scope): InScope, peeks: Vec<Peek>) -> StoreResult<Vec<Option<Peeked>>> {
+    if let Some(peeked) = try_peeks(&cache, scope, &peeks).await {
+        return Ok(peeked.into_iter().map(Some).collect());
+    }
+    // This names the fault if there is one. If not, the next peek will have the right generation.
+    cache.note_ticket(scope, TICKET.call_with_retry(&cache.store.redis, scope, &()).await?);
+    Ok(peeks.iter().map(|_| None).collect())
+}
+
+/// `None` unless the scope is open, in the generation that we last saw.
+async fn try_peeks(cache: &Cache, scope: Scope, peeks: &[Peek]) -> Option<Vec<Peeked>> {
+    let generation = cache.last_ticket(scope)?.generation;
+    let commands = commands(cache, scope, generation, peeks);
+    let mut replies = cache.store.redis.try_pipeline(scope, &commands).await?.into_iter();
+    let ticket = TICKET.read_reply(&parse::<Vec<u8>>(replies.next()?)?).ok()?;
+    if ticket.generation != generation {
+        return None;
+    }
+    cache.note_ticket(scope, ticket);
+    let has_counts =
+        peeks.iter().any(|peek| matches!(peek, Peek::Values(question) if !question.counts.is_empty()));
+    let counts: Vec<Option<i64>> = if has_counts { parse(replies.next_back()?)? } else { Vec::new() };
+    let mut counts = counts.into_iter();
+    let peeked = peeks.iter().map(|peek| match peek {
+        Peek::Values(question) => Some(Peeked::Values(Known {
+            ticket,
+            counts: counts.by_ref().take(question.counts.len()).collect(),
+            scores: replies.by_ref().take(question.pairs.len()).map(scores).collect::<Option<_>>()?,
+        })),
+        Peek::FirstPage { .. } => first_page(ticket, replies.next()?, replies.next()?).map(Peeked::FirstPage),
+    });
+    peeked.collect()
+}
+
+/// The ticket, then the sets of each peek, then all counters at once.
+fn commands(cache: &Cache, scope: Scope, generation: Generation, peeks: &[Peek]) -> Pipeline {
+    let redis = &cache.store.redis;
+    let uses = cache.recent().now(generation);
+    let generation = generation.0.to_string();
+    let ttl_ms = cache.settings.cache_ttl.as_millis() as u64;
+    let use_key = |commands: &mut Pipeline, node: &Node, which: NodeKey| {
+        let key = redis.keys.node_key(&generation, node, which);
+        if uses.is_due(node, which) {
+            // XX spares a pinned key, which has no TTL.
+            commands.cmd("PEXPIRE").arg(&key).arg(ttl_ms).arg("XX").ignore();
+        }
+        key
+    };
+    let mut commands = Pipeline::with_capacity(2 * peeks.len() + 2);
+    commands.atomic().add_command(TICKET.command(redis, scope, &()));
+    let mut counters = redis::cmd("MGET");
+    for peek in peeks {
+        match peek {
+            Peek::Values(question) => {
+                for node in &question.counts {
+                    counters.arg(use_key(&mut commands, node, NodeKey::Counter));
+                }
+                for (node, peers) in &question.pairs {
+                    let set = use_key(&mut commands, node, NodeKey::Set);
+                    commands.cmd("ZMSCORE").arg(set).arg(COMPLETE);
+                    for peer in peers {
+                        commands.arg(peer.as_str());
                     }
                 }
-                Peek::FirstPage { node, limit } => {
-                    let mut newest = name(&mut commands, "ZRANGE", node, Part::Set);
-                    let mut floor = newest.clone();
-                    newest.arg(0).arg(limit).arg("REV").arg("WITHSCORES");
-                    floor.arg(0).arg(0).arg("BYSCORE");
-                    commands.add_command(newest).add_command(floor);
-                }
+            }
+            Peek::FirstPage { node, limit } => {
+                let set = use_key(&mut commands, node, NodeKey::Set);
+                commands.cmd("ZRANGE").arg(&set).arg(0).arg(limit).arg("REV").arg("WITHSCORES");
+                commands.cmd("ZRANGE").arg(&set).arg(0).arg(0).arg("BYSCORE");
             }
         }
-        let counted = peeks.iter().flat_map(|peek| match peek {
-            Peek::Values(question) => &question.counts[..],
-            Peek::FirstPage { .. } => &[],
-        });
-        for node in counted {
-            let key = speller.key(node, Part::Counter);
-            if renews(node, Part::Counter) {
-                commands.cmd("PEXPIRE").arg(key).arg(cache.cache_ttl.as_millis() as u64).arg("XX").ignore();
-            }
-            counters.arg(key);
-        }
-        let has_counters = counters.args_iter().len() > 1;
-        if has_counters {
-            commands.add_command(counters);
-        }
-
-        let mut replies =
-            self.nodes.primary_of(self.slot(scope)).ok()?.send_all(&commands).await.ok()?.into_iter();
-        let ticket: Ticket = unpack(&parse::<Vec<u8>>(replies.next()?)?).ok()?;
-        let mut counts =
-            if has_counters { parse::<Vec<Option<i64>>>(replies.next_back()?)? } else { Vec::new() }
-                .into_iter();
-        let peeked = peeks.iter().map(|peek| match peek {
-            Peek::Values(question) => values(question, &mut counts, &mut replies).map(Peeked::Values),
-            Peek::FirstPage { .. } => {
-                first_page(ticket, replies.next()?, replies.next()?).map(Peeked::FirstPage)
-            }
-        });
-        Some((ticket, peeked.collect::<Option<_>>()?)).filter(|_| ticket.generation == generation)
     }
+    if counters.args_iter().len() > 1 {
+        commands.add_command(counters);
+    }
+    commands
 }
 
 fn parse<T: FromRedisValue>(value: Value) -> Option<T> {
     T::from_redis_value(value).ok()
 }
 
-fn values(
-    question: &Question,
-    counts: &mut impl Iterator<Item = Option<i64>>,
-    replies: &mut impl Iterator<Item = Value>,
-) -> Option<Answer> {
-    let counts: Vec<Option<i64>> = counts.take(question.counts.len()).collect();
-    let unknown = (0..counts.len()).filter(|&index| counts[index].is_none()).collect();
-    let scores = replies.take(question.pairs.len()).map(|reply| {
-        let stored: Vec<Option<f64>> = parse(reply)?;
-        let (complete, stored) = stored.split_first()?;
-        let if_missing = if complete.is_some() { ABSENT } else { 0 };
-        Some(stored.iter().map(|score| score.map_or(if_missing, |score| score as i64)).collect())
-    });
-    let scores = scores.collect::<Option<_>>()?;
-    Some(answer(question, (counts.into_iter().map(Option::unwrap_or_default).collect(), unknown, scores)))
+fn scores(reply: Value) -> Option<Vec<Option<Score>>> {
+    let stored: Vec<Option<f64>> = parse(reply)?;
+    let (complete, stored) = stored.split_first()?;
+    let if_missing = complete.map(|_| Score::ABSENT);
+    Some(stored.iter().map(|score| score.map(|score| Score(score as i64)).or(if_missing)).collect())
 }
 
 fn first_page(ticket: Ticket, newest: Value, floor: Value) -> Option<CachedPage> {
-    let link = |(peer, score): (String, f64)| Some(Link(Stamp::from_score(score as i64)?, Id::stored(&peer)));
+    let link =
+        |(peer, score): (String, f64)| Some(Link(Score(score as i64).created_at()?, Id::stored(&peer)));
     let links: Vec<Link> = parse::<Vec<(String, f64)>>(newest)?.into_iter().filter_map(link).collect();
     let marker = parse::<Vec<String>>(floor)?.pop();
     let listed = match marker.as_ref().and_then(|marker| marker.strip_prefix(COMPLETE)?.split_once(':')) {

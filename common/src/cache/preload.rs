@@ -1,65 +1,70 @@
 //! Loading new nodes before the first script call, which spares a wave of new actors half its calls.
 //!
-//! Rows are used under the same guard as after a miss, so a wrong guess only wastes a query.
+//! The rows are used under the same guard as after a miss, so a wrong guess only wastes a query.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
-use likestream_common::Role;
-use likestream_common::redis::{Load, Question, Scope};
-
-use super::Graph;
-use super::write::Progress;
+use super::loader::{Sets, Wanted};
+use super::lookaside::{Cache, Load};
+use crate::model::{Change, Question, Role};
+use crate::store::Scope;
 
 /// How many guesses in a row must prove right first. With several ingests, a node that is new to us is often cached.
 const STREAK: u32 = 16;
-/// One request in this many goes on asking Redis first, so that we notice when the guesses go wrong.
+/// After that, one guess in this many is still put to the test, so that we notice when they go wrong.
 const SAMPLE: u32 = 32;
 /// Redis may be able to decide without the rows, so a slow MySQL is not waited for.
 const PATIENCE: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
-pub struct RightGuesses(AtomicU32);
-
-pub enum Guess {
-    Cached,
-    /// Tell [`RightGuesses::note`] whether it was.
-    Missing,
-    Loaded(Load),
+pub(super) struct Preloader {
+    right_in_a_row: AtomicU32,
+    trusted_guesses: AtomicU32,
 }
 
-impl RightGuesses {
-    pub fn note(&self, was_right: bool) {
-        self.0.store(if was_right { STREAK.min(self.0.load(Relaxed) + 1) } else { 0 }, Relaxed);
-    }
+#[derive(Default)]
+pub(super) struct Guess {
+    pub load: Option<Load>,
+    /// We expect a miss and have loaded nothing, so Redis's reply will show whether we were right.
+    is_tested: bool,
 }
 
-impl Graph {
-    pub(super) async fn preload(&self, scope: Scope, writes: &[&Progress<'_>]) -> Guess {
-        let Some(ticket) = self.servers.last_ticket(scope) else { return Guess::Cached };
-        let (uses, mut new) = (self.servers.recent.now(ticket.generation), Question::default());
-        for pair in writes.iter().map(|progress| &progress.change.pair) {
+impl Preloader {
+    pub async fn guess(&self, cache: &Cache, scope: Scope, changes: &[Change]) -> Guess {
+        let Some(ticket) = cache.last_ticket(scope) else { return Guess::default() };
+        let uses = cache.recent().now(ticket.generation);
+        let mut new = Question::default();
+        for Change { pair, .. } in changes {
             let (actor, target) = (pair.node(Role::Actor), pair.node(Role::Target));
             if uses.is_new(&actor) {
                 new.counts.push(actor.clone());
                 new.pairs.push((actor, vec![pair.target.clone()]));
             }
-            if self.servers.store.redis.scope_of(&target.id) == scope && uses.is_new(&target) {
+            if cache.store.redis.scope_of(&target.id) == scope && uses.is_new(&target) {
                 new.counts.push(target);
             }
         }
         if new.counts.is_empty() {
-            return Guess::Cached;
+            return Guess::default();
         }
-        if self.right_guesses.0.load(Relaxed) < STREAK || rand::random_ratio(1, SAMPLE) {
-            return Guess::Missing;
+        if self.right_in_a_row.load(Relaxed) < STREAK
+            || self.trusted_guesses.fetch_add(1, Relaxed).is_multiple_of(SAMPLE)
+        {
+            return Guess { load: None, is_tested: true };
         }
-        match tokio::time::timeout(PATIENCE, self.load(ticket, new)).await {
-            Ok(Ok(load)) => Guess::Loaded(load),
-            _ => {
-                self.right_guesses.note(false);
-                Guess::Missing
-            }
+        let load = cache.load_ahead(scope, Wanted::Values(new, Sets::OnlyPairs));
+        let load = tokio::time::timeout(PATIENCE, load).await.ok().flatten();
+        if load.is_none() {
+            self.right_in_a_row.store(0, Relaxed);
+        }
+        Guess { load, is_tested: false }
+    }
+
+    pub fn learn(&self, guess: &Guess, has_missed: bool) {
+        if guess.is_tested {
+            let streak = if has_missed { STREAK.min(self.right_in_a_row.load(Relaxed) + 1) } else { 0 };
+            self.right_in_a_row.store(streak, Relaxed);
         }
     }
 }

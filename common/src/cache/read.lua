@@ -1,39 +1,24 @@
--- Answers counts and pairs for several requests.
---   input  {cap, ttl_ms, loads, requests = {{counts = {{partition, node}}, sets = {{partition, node, peers}}}}}
---   reply  {ticket, for each request {counts, positions of unknown counts, for each set its scores}}
--- An unknown score is 0.
+-- Answers counts and pairs, and caches the rows that were loaded for them.
+--   input  {cache, nodes, count_nodes, set_nodes, peers (a list for each of set_nodes)}
+--   reply  {ticket, counts, scores (a list for each of set_nodes)}, with false for what is unknown
+
+local call, partitions, sets, nodes = require 'call', require 'partitions', require 'sets', require 'nodes'
+local input = call.input
 
 local function scores_of(node, peers)
-  local stored = redis.call('ZMSCORE', set_of(node), COMPLETE, unpack(peers))
+  local stored = redis.call('ZMSCORE', nodes.set_of(node), sets.COMPLETE, unpack(peers))
   local scores = {}
   node.answered = node.answered or {}
   for index, peer in ipairs(peers) do
-    local score = decide(node, peer, stored[index + 1], stored[1])
-    node.answered[peer] = score
-    scores[index] = score or 0
+    scores[index] = nodes.decide(node, peer, stored[index + 1], stored[1])
+    node.answered[peer] = scores[index] or nil
   end
   return scores
 end
 
-for _, request in ipairs(input.requests) do
-  for _, wanted in ipairs(request[1]) do want_count(node_for(wanted[1], wanted[2])) end
-end
-read_counts()
-take_loads()
+local reply = { ticket = partitions.ticket, counts = {}, scores = {} }
+for index, number in ipairs(input.count_nodes) do reply.counts[index] = nodes.all[number].count end
+for index, number in ipairs(input.set_nodes) do reply.scores[index] = scores_of(nodes.all[number], input.peers[index]) end
 
-local replies = {}
-for position, request in ipairs(input.requests) do
-  local counts, unknown, scores = {}, {}, {}
-  for index, wanted in ipairs(request[1]) do
-    local count = nodes_by_name[wanted[2]].count
-    counts[index] = count or 0
-    if not count then unknown[#unknown + 1] = index - 1 end
-  end
-  for index, wanted in ipairs(request[2]) do
-    scores[index] = scores_of(node_for(wanted[1], wanted[2]), wanted[3])
-  end
-  replies[position] = { counts, unknown, scores }
-end
-
-for _, node in ipairs(nodes) do save_unchanged(node) end
-return cmsgpack.pack({ ticket, replies })
+for _, node in ipairs(nodes.all) do nodes.save_unchanged(node) end
+return reply

@@ -1,116 +1,118 @@
+//! A request's read of counts and pairs: a peek, and the read script for what that leaves open.
+
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
-use likestream_common::redis::{Answer, Load, Peek, Peeked, Question, Scope, Ticket};
-use likestream_common::{Id, Node, StoreResult};
 
-use super::gather::Call;
-use super::servers::Servers;
-use super::{Failure, Graph};
+use super::loader::{Sets, Wanted};
+use super::lookaside::{Asked, Cache, Load, Operation, fill_gaps, without_value};
+use super::peek::{self, Peek, PeekCalls, Peeked};
+use super::read::{self, Known, ReadCalls};
+use crate::model::{Answer, Question, StoreResult};
+use crate::store::Scope;
 
-#[derive(Clone, Copy)]
-pub struct Reads(pub Scope);
+pub struct Reader {
+    pub(super) cache: Arc<Cache>,
 
-impl Call for Reads {
-    type Job = (Arc<Question>, Vec<Load>);
-    type Reply = (Ticket, Answer);
-
-    const CAPACITY: usize = 2000;
-
-    fn weight((question, loads): &Self::Job) -> usize {
-        question.size() + loads.iter().map(Load::rows).sum::<usize>()
-    }
-
-    async fn run(&self, servers: &Servers, jobs: &[Self::Job]) -> StoreResult<Vec<Self::Reply>> {
-        let requests: Vec<(&Question, &[Load])> =
-            jobs.iter().map(|(question, loads)| (&**question, &loads[..])).collect();
-        let (ticket, answers) =
-            servers.twice_if_stale(|| servers.store.redis.read(self.0, &requests, servers.cache)).await?;
-        Ok(answers.into_iter().map(|answer| (ticket, answer)).collect())
-    }
+    pub(super) peeks: Vec<PeekCalls>,
+    reads: Vec<ReadCalls>,
 }
 
-impl Graph {
-    /// Gives an answer in which nothing is unknown. A cluster's partitions are asked in parallel.
-    pub async fn read(&self, question: Question) -> Result<Answer, Failure> {
-        let redis = &self.servers.store.redis;
-        if redis.scopes().len() == 1 {
+impl Reader {
+    pub fn start(cache: &Arc<Cache>) -> Self {
+        Self {
+            cache: cache.clone(),
+            peeks: cache.scopes().map(peek::start).collect(),
+            reads: cache.scopes().map(read::start).collect(),
+        }
+    }
+
+    pub async fn read(&self, question: Question) -> StoreResult<Answer> {
+        if self.reads.len() == 1 {
             return self.read_in(Scope::FIRST, question).await;
         }
+        // Boxed, because every request's future is as large as its largest step.
         Box::pin(self.read_on_cluster(question)).await
     }
 
-    async fn read_on_cluster(&self, question: Question) -> Result<Answer, Failure> {
-        let redis = &self.servers.store.redis;
-        let mut answer = Answer {
-            counts: vec![0; question.counts.len()],
-            links: vec![Vec::new(); question.pairs.len()],
-            ..Answer::default()
-        };
-        let mut counts = redis.by_scope(question.counts.into_iter().enumerate(), |(_, node)| &node.id);
-        let mut pairs = redis.by_scope(question.pairs.into_iter().enumerate(), |(_, (node, _))| &node.id);
-        let (mut places, mut reads) = (Vec::new(), Vec::new());
+    async fn read_on_cluster(&self, question: Question) -> StoreResult<Answer> {
+        let redis = &self.cache.store.redis;
+        let counts = redis.split(question.counts, |node| &node.id);
+        let pairs = redis.split(question.pairs, |(node, _)| &node.id);
+        let mut reads = Vec::new();
         for scope in redis.scopes() {
-            let (count_places, counts): (Vec<usize>, Vec<Node>) =
-                counts.remove(&scope).into_iter().flatten().unzip();
-            let (pair_places, pairs): (Vec<usize>, Vec<(Node, Vec<Id>)>) =
-                pairs.remove(&scope).into_iter().flatten().unzip();
-            if !(counts.is_empty() && pairs.is_empty()) {
-                places.push((count_places, pair_places));
-                reads.push(self.read_in(scope, Question { counts, pairs }));
+            let part = Question {
+                counts: counts.by_scope.get(&scope).cloned().unwrap_or_default(),
+                pairs: pairs.by_scope.get(&scope).cloned().unwrap_or_default(),
+            };
+            if part.size() > 0 {
+                reads.push(self.read_in(scope, part));
             }
         }
-        for ((count_places, pair_places), part) in places.into_iter().zip(try_join_all(reads).await?) {
-            count_places.into_iter().zip(part.counts).for_each(|(place, count)| answer.counts[place] = count);
-            pair_places.into_iter().zip(part.links).for_each(|(place, links)| answer.links[place] = links);
+        let (mut counts_by_scope, mut links_by_scope) = (Vec::new(), Vec::new());
+        for part in try_join_all(reads).await? {
+            counts_by_scope.extend((!part.counts.is_empty()).then_some(part.counts));
+            links_by_scope.extend((!part.links.is_empty()).then_some(part.links));
         }
-        Ok(answer)
+        Ok(Answer { counts: counts.join(counts_by_scope), links: pairs.join(links_by_scope) })
     }
 
-    async fn read_in(&self, scope: Scope, question: Question) -> Result<Answer, Failure> {
-        let question = Arc::new(question);
-        self.when_open(|| self.peek_and_load(scope, &question)).await
+    async fn read_in(&self, scope: Scope, question: Question) -> StoreResult<Answer> {
+        let mut read = Read { reader: self, scope, question: Arc::new(question), known: Known::default() };
+        self.cache.look_aside(&mut read, None, self.cache.store.deadline()).await?;
+        let Known { counts, scores, .. } = read.known;
+        let links =
+            scores.iter().map(|scores| scores.iter().flatten().map(|score| score.created_at()).collect());
+        Ok(Answer { counts: counts.into_iter().flatten().collect(), links: links.collect() })
     }
+}
 
-    async fn peek_and_load(&self, scope: Scope, question: &Arc<Question>) -> Result<Answer, Failure> {
-        let (_, peeked) = self.peeks[scope.index()].submit(Peek::Values(question.clone())).await?;
-        let Some((ticket, Peeked::Values(mut answer))) = peeked else {
-            return self.read_and_load(scope, question, Vec::new()).await;
-        };
-        let unknown = std::mem::take(&mut answer.unknown);
-        self.count_cache_use(unknown.size() == 0);
-        if unknown.size() == 0 {
-            return Ok(answer);
-        }
-        // Sets are asked about in full again, so that one that is trimmed keeps all that was asked.
-        let asks_sets = !unknown.pairs.is_empty();
-        let pairs = if asks_sets { question.pairs.clone() } else { Vec::new() };
-        let rest = Arc::new(Question { counts: unknown.counts.clone(), pairs });
-        let rest = self.read_and_load(scope, &rest, vec![self.load(ticket, unknown).await?]).await?;
-        for (place, count) in std::mem::take(&mut answer.unknown_counts).into_iter().zip(rest.counts) {
-            answer.counts[place] = count;
-        }
-        Ok(if asks_sets { Answer { links: rest.links, ..answer } } else { answer })
-    }
+struct Read<'a> {
+    reader: &'a Reader,
+    scope: Scope,
+    question: Arc<Question>,
+    known: Known,
+}
 
-    /// Every load is sent again, so that the rounds end even if Redis evicts as fast as we install.
-    async fn read_and_load(
-        &self,
-        scope: Scope,
-        question: &Arc<Question>,
-        mut loads: Vec<Load>,
-    ) -> Result<Answer, Failure> {
-        loop {
-            let ((_, sent), (ticket, answer)) =
-                self.reads[scope.index()].submit((question.clone(), loads)).await?;
-            loads = sent;
-            if loads.is_empty() {
-                self.count_cache_use(answer.unknown.size() == 0);
+impl Operation for Read<'_> {
+    async fn ask(&mut self, loads: &[Load]) -> StoreResult<Asked> {
+        let (peeks, script) =
+            (&self.reader.peeks[self.scope.index()], &self.reader.reads[self.scope.index()]);
+        if loads.is_empty() {
+            self.known = match peeks.submit(Peek::Values(self.question.clone())).await? {
+                Some(Peeked::Values(known)) => known,
+                _ => script.submit((self.question.clone(), Vec::new())).await?,
+            };
+        } else {
+            let mut rest = self.unknown();
+            // Sets are asked about in full again, so that one that is trimmed keeps all that was asked.
+            if !rest.pairs.is_empty() {
+                rest.pairs = self.question.pairs.clone();
             }
-            if answer.unknown.size() == 0 {
-                return Ok(answer);
+            let Known { ticket, counts, scores } = script.submit((Arc::new(rest), loads.to_vec())).await?;
+            self.known.ticket = ticket;
+            fill_gaps(&mut self.known.counts, counts);
+            if !scores.is_empty() {
+                self.known.scores = scores;
             }
-            loads.push(self.load(ticket, answer.unknown).await?);
         }
+        let unknown = self.unknown();
+        // Who asks about several peers is drawing a feed, and will soon ask about others.
+        if unknown.size() > 0 && self.question.pairs.iter().any(|(_, peers)| peers.len() > 1) {
+            return Ok(Asked::Miss(self.known.ticket, Wanted::Values(unknown, Sets::WholeIfSmall)));
+        }
+        Ok(Asked::unless_lacking(self.known.ticket, unknown))
+    }
+}
+
+impl Read<'_> {
+    fn unknown(&self) -> Question {
+        let mut pairs = Vec::new();
+        for ((node, peers), scores) in self.question.pairs.iter().zip(&self.known.scores) {
+            if scores.contains(&None) {
+                pairs.push((node.clone(), without_value(peers, scores)));
+            }
+        }
+        Question { counts: without_value(&self.question.counts, &self.known.counts), pairs }
     }
 }

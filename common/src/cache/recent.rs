@@ -4,8 +4,8 @@ use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use likestream_common::redis::Part;
-use likestream_common::{Generation, Node};
+use crate::model::{Generation, Node};
+use crate::store::NodeKey;
 
 /// 4 MiB. A key that loses its slot to another counts as not used.
 const SLOTS: usize = 1 << 20;
@@ -20,7 +20,7 @@ pub struct Recent {
     period: Duration,
 }
 
-/// The memory at one moment, in one generation.
+/// Notes uses of the keys of one generation, all with the same time.
 pub struct Uses<'a> {
     recent: &'a Recent,
     generation: Generation,
@@ -48,20 +48,22 @@ impl Recent {
 
 impl Uses<'_> {
     /// Notes a use, and says whether it is the first for so long that the TTL is worth renewing.
-    pub fn is_due(&self, node: &Node, part: Part) -> bool {
-        self.note(node, part) != Some(0)
+    pub fn is_due(&self, node: &Node, key: NodeKey) -> bool {
+        self.note(node, key) != Some(0)
     }
 
     /// Notes a use, and says whether Redis has probably never had the node, or has let it expire.
     pub fn is_new(&self, node: &Node) -> bool {
-        self.note(node, Part::Counter).is_none_or(|periods| periods > PERIODS_PER_TTL)
+        self.note(node, NodeKey::Counter).is_none_or(|periods| periods > PERIODS_PER_TTL)
     }
 
     /// Gives the periods since the use before.
-    fn note(&self, node: &Node, part: Part) -> Option<u32> {
-        let hash = self.recent.hasher.hash_one((self.generation.0, node, part));
-        let (slot, tag) = (&self.recent.slots[hash as usize % SLOTS], (hash >> 32) as u32 & !PERIOD_BITS);
-        let (before, now) = (slot.load(Relaxed), tag | self.period & PERIOD_BITS);
+    fn note(&self, node: &Node, key: NodeKey) -> Option<u32> {
+        let hash = self.recent.hasher.hash_one((self.generation.0, node, key));
+        let slot = &self.recent.slots[hash as usize % SLOTS];
+        let tag = (hash >> 32) as u32 & !PERIOD_BITS;
+        let before = slot.load(Relaxed);
+        let now = tag | (self.period & PERIOD_BITS);
         // A store would take the cache line from the other cores.
         if before != now {
             slot.store(now, Relaxed);

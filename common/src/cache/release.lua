@@ -1,16 +1,19 @@
 -- Publishes the watermark, moves the horizon after it, and releases nodes below the horizon.
---   input  {cap, ttl_ms, generation, watermark, delay_us, budget (nodes for this call)}
+--   input  {cache, next_ticket, delay_us, budget (nodes for this call)}
 --   reply  whether the budget ran out
 
-local time, budget = now(), input.budget
+local call, partitions, sets = require 'call', require 'partitions', require 'sets'
+local input, scope, text = call.input, call.scope, call.text
+
+local time, budget = call.now(), input.budget
 
 local function advance(partition)
-  local watermark = math.max(partition.watermark, input.watermark)
-  local next = redis.call('HMGET', partition.meta, 'next_horizon', 'next_horizon_at')
+  local watermark = math.max(partition.watermark, input.next_ticket.watermark)
+  local planned = redis.call('HMGET', partition.meta, 'next_horizon', 'next_horizon_at')
   -- abs, so that a clock that was set back does not stop releases.
-  if math.abs(time - next[2]) >= input.delay_us then
-    partition.horizon = tonumber(next[1])
-    redis.call('HSET', partition.meta, 'horizon', next[1], 'next_horizon', text(watermark), 'next_horizon_at', text(time))
+  if math.abs(time - planned[2]) >= input.delay_us then
+    partition.horizon = tonumber(planned[1])
+    redis.call('HSET', partition.meta, 'horizon', planned[1], 'next_horizon', text(watermark), 'next_horizon_at', text(time))
   end
   if watermark > partition.watermark then redis.call('HSET', partition.meta, 'watermark', text(watermark)) end
 end
@@ -18,11 +21,11 @@ end
 local function release(partition)
   local pins = redis.call('ZRANGE', partition.pinned, '-inf', '(' .. text(partition.horizon), 'BYSCORE', 'LIMIT', 0, budget)
   if #pins == 0 then return end
-  local current, ttl_ms = partition.generation_text .. ':', text(input.ttl_ms)
+  local current, ttl_ms = partitions.pin(partition, ''), text(sets.TTL_MS)
   for _, pin in ipairs(pins) do
-    local counter, set = partition.base .. 'c:' .. pin, partition.base .. 's:' .. pin
+    local counter, set = partitions.counter_key(partition, pin), partitions.set_key(partition, pin)
     if string.sub(pin, 1, #current) == current then
-      if redis.call('ZCARD', set) > input.cap then trim(set, partition.horizon) end
+      if redis.call('ZCARD', set) > sets.CAP then sets.trim(set, partition.horizon) end
       redis.call('PEXPIRE', counter, ttl_ms)
       redis.call('PEXPIRE', set, ttl_ms)
     else
@@ -36,9 +39,9 @@ local function release(partition)
 end
 
 for number = scope.first, scope.last do
-  local partition = open_partition(number)
-  if partition.generation ~= input.generation then refuse_as_closed() end
+  local partition = partitions.open(number)
+  if partition.generation ~= input.next_ticket.generation then partitions.refuse_as_closed() end
   advance(partition)
   if budget > 0 then release(partition) end
 end
-return cmsgpack.pack(budget == 0)
+return budget == 0

@@ -1,48 +1,47 @@
+//! Giving nodes their TTL back, once no load that is under way can have missed their changes.
+
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use serde::Serialize;
 
-use super::script::{CacheInput, Script, script};
-use super::{Redis, Survey, Ticket};
-use crate::settings::CacheSettings;
-use crate::{StoreError, StoreResult};
+use super::nodes::SETS;
+use crate::model::{Stamp, StoreError, StoreResult, Ticket};
+use crate::service::CacheSettings;
+use crate::store::{STREAMS, Script, Store};
 
-static FRONTIER: Script = script!("cache/watermark", "store/redis/streams");
-static RELEASE: Script = script!("cache/release", "cache/sets");
+static WATERMARK: Script<Stamp, Ticket> = Script::new(include_str!("watermark.lua"), &[STREAMS]);
+static RELEASE: Script<Input, bool> = Script::new(include_str!("release.lua"), &[SETS]);
 
 /// Keeps one call to a few milliseconds, since requests wait behind it.
 const NODES_PER_CALL: usize = 500;
 
 #[derive(Serialize)]
 struct Input {
-    #[serde(flatten)]
-    cache: CacheInput,
-    #[serde(flatten)]
-    frontier: Ticket,
+    cache: CacheSettings,
+    next_ticket: Ticket,
     delay_us: u64,
     budget: usize,
 }
 
-impl Redis {
-    /// Advances the watermark and, `delay` behind it, the horizon. Gives nodes below that their TTL back.
-    pub async fn release(&self, survey: &Survey, cache: CacheSettings, delay: Duration) -> StoreResult<()> {
-        let latest = survey.partitions.iter().map(|partition| partition.last).max().unwrap_or_default();
-        let frontiers: Vec<Ticket> = self.call_everywhere(&FRONTIER, latest).await?;
-        let least = frontiers.iter().min_by_key(|frontier| frontier.watermark);
-        let frontier = *least
-            .filter(|least| frontiers.iter().all(|other| other.generation == least.generation))
-            .ok_or(StoreError::Closed)?;
-        let input = Input {
-            cache: cache.into(),
-            frontier,
-            delay_us: delay.as_micros() as u64,
-            budget: NODES_PER_CALL,
-        };
-        let release = async |scope| {
-            while self.call(scope, &RELEASE, &input).await? {}
-            Ok(())
-        };
-        try_join_all(self.scopes().map(release)).await.map(drop)
+/// Advances the watermark and, `delay` behind it, the horizon. Releases the nodes below that.
+pub async fn release_nodes(store: &Store, settings: CacheSettings, delay: Duration) -> StoreResult<()> {
+    let survey = store.survey().await?;
+    // With nothing pinned the watermark may stand still, and an idle Redis is not written to.
+    if survey.pinned() == 0 {
+        return Ok(());
     }
+    let latest = survey.partitions.iter().map(|partition| partition.last).max().unwrap_or_default();
+    let of_scopes = WATERMARK.call_in_every_scope(&store.redis, &latest).await?;
+    let next_ticket = of_scopes.iter().copied().min_by_key(|ticket| ticket.watermark).unwrap_or_default();
+    if of_scopes.iter().any(|ticket| ticket.generation != next_ticket.generation) {
+        return Err(StoreError::Closed);
+    }
+    let input =
+        Input { cache: settings, next_ticket, delay_us: delay.as_micros() as u64, budget: NODES_PER_CALL };
+    let release = async |scope| {
+        while RELEASE.call(&store.redis, scope, &input).await? {}
+        Ok(())
+    };
+    try_join_all(store.redis.scopes().map(release)).await.map(drop)
 }

@@ -2,11 +2,17 @@
 -- The one member with score 0 is the floor: every link above it is in the set. It is COMPLETE, or
 -- COMPLETE followed by "<stamp>:<peer>". No id can look like it, because ids hold no control character.
 
-local ABSENT = -1
-local COMPLETE = '\1'
+local call = require 'call'
+local input, text = call.input, call.text
+
+local ABSENT, COMPLETE = -1, '\1'
+local ttl = input.cache.cache_ttl
+local sets = {
+  ABSENT = ABSENT, COMPLETE = COMPLETE, CAP = input.cache.set_cap, TTL_MS = ttl.secs * 1000 + math.floor(ttl.nanos / 1e6),
+}
 
 -- Lua's own < follows the server's locale.
-local function sorts_after(left, right)
+function sets.sorts_after(left, right)
   for index = 1, math.min(#left, #right) do
     local difference = left:byte(index) - right:byte(index)
     if difference ~= 0 then return difference > 0 end
@@ -15,7 +21,7 @@ local function sorts_after(left, right)
 end
 
 -- Gives stamp and peer; stamp 0 for a complete set, nil for a set with no floor.
-local function read_floor(set)
+function sets.read_floor(set)
   local marker = redis.call('ZRANGE', set, 0, 0, 'BYSCORE')[1]
   if not marker then return nil end
   if marker == COMPLETE then return 0, '' end
@@ -24,7 +30,7 @@ local function read_floor(set)
 end
 
 -- Adds before it removes: a set that is emptied loses its TTL.
-local function write_floor(set, stamp, peer)
+function sets.write_floor(set, stamp, peer)
   local marker = stamp == 0 and COMPLETE or COMPLETE .. text(stamp) .. ':' .. peer
   local old = redis.call('ZRANGE', set, 0, 0, 'BYSCORE')[1]
   if old == marker then return end
@@ -34,8 +40,8 @@ end
 
 -- Brings a set down to the cap, not counting absent markers and the floor. Changes at or above the
 -- horizon stay whatever the size, because a load under way may have missed them.
-local function trim(set, horizon)
-  local excess = redis.call('ZCARD', set) - redis.call('ZCOUNT', set, ABSENT, 0) - input.cap
+function sets.trim(set, horizon)
+  local excess = redis.call('ZCARD', set) - redis.call('ZCOUNT', set, ABSENT, 0) - sets.CAP
   if excess <= 0 then return end
   excess = excess - redis.call('ZREMRANGEBYSCORE', set, '(' .. text(-horizon), '(' .. ABSENT)
   excess = math.min(excess, redis.call('ZCOUNT', set, '(0', '(' .. text(horizon)))
@@ -46,17 +52,19 @@ local function trim(set, horizon)
   local newest = redis.call('ZRANGE', set, last, last, 'WITHSCORES')
   redis.call('ZREMRANGEBYRANK', set, first, last)
   local peer, stamp = newest[1], tonumber(newest[2])
-  local floor_stamp, floor_peer = read_floor(set)
-  if floor_stamp and (stamp > floor_stamp or (stamp == floor_stamp and sorts_after(peer, floor_peer))) then
-    write_floor(set, stamp, peer)
+  local floor_stamp, floor_peer = sets.read_floor(set)
+  if floor_stamp and (stamp > floor_stamp or (stamp == floor_stamp and sets.sorts_after(peer, floor_peer))) then
+    sets.write_floor(set, stamp, peer)
   end
 end
 
 -- Renews the TTL of a key in use, at most once a second, since each renewal is persisted and
 -- replicated. A pinned key has no TTL and gets none.
-local function touch(key)
+function sets.touch(key)
   local left_ms = redis.call('PTTL', key)
-  if left_ms >= 0 and left_ms < input.ttl_ms - math.min(1000, input.ttl_ms / 10) then
-    redis.call('PEXPIRE', key, text(input.ttl_ms))
+  if left_ms >= 0 and left_ms < sets.TTL_MS - math.min(1000, sets.TTL_MS / 10) then
+    redis.call('PEXPIRE', key, text(sets.TTL_MS))
   end
 end
+
+return sets

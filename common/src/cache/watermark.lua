@@ -2,18 +2,21 @@
 --   input  the latest stamp of any partition, which is ahead of now after a clock was set back
 --   reply  {generation, watermark}
 
-local time, frontier = now(), math.huge
+local call, partitions, streams = require 'call', require 'partitions', require 'streams'
+local input, scope, text = call.input, call.scope, call.text
+
+local time, watermark = call.now(), math.huge
 for number = scope.first, scope.last do
-  local partition = open_partition(number)
-  if count_lost(partition) > 0 then refuse_as_closed() end
-  local oldest = oldest_id(partition)
+  local partition = partitions.open(number)
+  if streams.count_lost(partition) > 0 then partitions.refuse_as_closed() end
+  local oldest = streams.oldest_id(partition)
   if oldest then
-    frontier = math.min(frontier, stamp_of(oldest))
+    watermark = math.min(watermark, streams.stamp_of(oldest))
   else
     -- An idle partition promises that its next stamp is later than now, so it holds nobody back.
     local clock = math.max(partition.clock, time, input)
     redis.call('HSET', partition.meta, 'clock', text(clock))
-    frontier = math.min(frontier, clock + 1)
+    watermark = math.min(watermark, clock + 1)
   end
 end
-return cmsgpack.pack({ generation = ticket.generation, watermark = frontier })
+return { generation = partitions.ticket.generation, watermark = watermark }

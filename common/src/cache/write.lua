@@ -1,27 +1,24 @@
--- Applies the events of several requests.
---   input    {cap, ttl_ms, wake_channel, limits = {backlog, pinned, bytes}, cutoff?, loads, events}
---   cutoff   only for a purge, which leaves later links alone, and whose refusals are no fault
---   events   a flat list. For each: actor partition, actor node, actor, target partition, target node,
---            target, linked, the number of its request, is_urgent
---   ARGV[3…] each event's stream entry
---   reply    {ticket, a flat list. For each event: outcome, score or what is unknown, actor count,
---            target count, the stamp that makes the state durable, the target's half}
+-- Applies the changes of several jobs. A change needs its pair's score and both counts.
+--   input        {cache, nodes, changes, limits = {backlog, pinned, bytes}, wake_channel, cutoff?}
+--   changes      columns: actors, targets, actor_nodes, target_nodes, are_linked, are_urgent, jobs
+--   cutoff       only for a purge, which leaves later links alone, and whose refusals are no fault
+--   attachments  each change's stream entry
+--   reply        the ticket, and columns with a value for each change; false where it is unknown
 
-local UNCHANGED, CHANGED, MISS, FULL, FAILED = 0, 1, 2, 3, 4
-local UNKNOWN_PAIR, UNKNOWN_ACTOR_COUNT, UNKNOWN_TARGET_COUNT = 1, 2, 4
-
-local TARGET_DONE, NEEDS_MIRROR, NEEDS_MIRROR_AFTER_COMMITTED = 0, 1, 2
+local call, partitions, nodes, pins = require 'call', require 'partitions', require 'nodes', require 'pins'
+local input, text = call.input, call.text
+local changes, limits, cutoff, time = input.changes, input.limits, input.cutoff, call.now()
 
 local ENTRY_BYTES = 30
 
+-- What the scope holds that cannot be evicted.
 local held = { backlog = 0, pinned = 0, bytes = 0 }
-for number = scope.first, scope.last do
-  local partition = open_partition(number)
+for number = call.scope.first, call.scope.last do
+  local partition = partitions.open(number)
   held.backlog = held.backlog + partition.backlog
   held.pinned = held.pinned + redis.call('ZCARD', partition.pinned)
   held.bytes = held.bytes + partition.backlog_bytes + partition.pinned_bytes
 end
-local limits, cutoff, time = input.limits, input.cutoff, now()
 
 local function fullness()
   return math.max(held.backlog / limits.backlog, held.pinned / limits.pinned, held.bytes / limits.bytes)
@@ -30,84 +27,76 @@ end
 local wakes_consumers = false
 local function hurry(partition, stamp)
   if stamp > partition.checkpoint and stamp > partition.urgent then
-    partition.urgent, partition.is_dirty, wakes_consumers = stamp, true, true
+    partition.urgent = stamp
+    partition.is_dirty, wakes_consumers = true, true
   end
 end
 
--- The actor's half of a write: the entry, and the actor's node. Gives the new score.
-local function append(actor, target_id, linked, entry)
-  local partition = actor.partition
+-- Gives the entry's stamp, or nil if the stream refuses it.
+local function append(partition, entry)
   local stamp = math.max(time, partition.clock + 1)
   local id = string.format('%d-%d', math.floor(stamp / 1000), stamp % 1000)
   if type(redis.pcall('XADD', partition.events, id, 'e', entry)) == 'table' then
-    -- Something else wrote to the stream. Earlier events of this call must still be saved.
+    -- Something else wrote to the stream. Earlier changes of this call must still be saved.
     redis.call('HSET', partition.meta, 'state', 'paused', 'cause', 'stream_altered')
     return nil
   end
   local bytes = #entry + ENTRY_BYTES
   partition.clock, partition.last = stamp, stamp
   partition.backlog, partition.backlog_bytes = partition.backlog + 1, partition.backlog_bytes + bytes
-  held.backlog, held.bytes = held.backlog + 1, held.bytes + bytes + 2 * (NODE_BYTES + MEMBER_BYTES)
-  local score = linked and stamp or -stamp
-  record(actor, target_id, score, -score)
-  return score
+  held.backlog, held.bytes = held.backlog + 1, held.bytes + bytes + 2 * pins.NEW_NODE_BYTES
+  return stamp
 end
 
-local events, STRIDE = input.events, 9
-
-local function apply(at, entry, must_wait)
-  local actor, target = nodes_by_name[events[at + 1]], nodes_by_name[events[at + 4]]
-  local target_id, linked = events[at + 5], events[at + 6]
-  local partition, score = actor.partition, score_of(actor, target_id)
-  local is_already_so = score and ((score > 0) == linked or (cutoff and score > cutoff))
+-- Gives the outcome, and the pair's score afterwards. `target` is nil if it is in another scope.
+local function apply(index, actor, target, score, must_wait)
+  local is_linked = changes.are_linked[index]
+  local is_already_so = score and ((score > 0) == is_linked or (cutoff and score > cutoff))
   if not is_already_so and fullness() >= 1 then
-    partition.has_refused = not cutoff
-    return FULL, 0, 0, 0, 0, 0
+    actor.partition.has_refused = not cutoff
+    return 'full', score
   end
-  local unknown = (score and 0 or UNKNOWN_PAIR) + (actor.count and 0 or UNKNOWN_ACTOR_COUNT)
-    + (target and not target.count and UNKNOWN_TARGET_COUNT or 0)
-  if unknown > 0 or must_wait then return MISS, unknown, 0, 0, 0, 0 end
+  if must_wait or not score or not actor.count or (target and not target.count) then return 'miss', score end
+  if is_already_so then return 'unchanged', score end
 
-  local target_half = target and TARGET_DONE or NEEDS_MIRROR
-  if not is_already_so then
-    if not target and math.abs(score) < partition.watermark then target_half = NEEDS_MIRROR_AFTER_COMMITTED end
-    score = append(actor, target_id, linked, entry)
-    if not score then return FAILED, 0, 0, 0, 0, 0 end
-    -- The target's half, unless it is in another slot of a cluster.
-    if target then record(target, events[at + 2], score, -score) end
+  local stamp = append(actor.partition, call.attachment(index))
+  if not stamp then return 'closed', score end
+  local new_score = is_linked and stamp or -stamp
+  pins.record(actor, changes.targets[index], new_score, score)
+  if target then pins.record(target, changes.actors[index], new_score, score) end
+  return 'changed', new_score
+end
+
+local reply = {
+  ticket = partitions.ticket,
+  outcomes = {}, scores = {}, actor_counts = {}, target_counts = {}, follow_committed = {}, durable_at = {},
+}
+-- For an actor with a change that was not applied, the job of that change. Its later ones wait behind it.
+local waiting_job = {}
+for index, actor_id in ipairs(changes.actors) do
+  local actor, target = nodes.all[changes.actor_nodes[index]], nodes.all[changes.target_nodes[index]]
+  local partition, job = actor.partition, changes.jobs[index]
+  local score_before = pins.score_of(actor, changes.targets[index])
+  local outcome, score = apply(index, actor, target, score_before, waiting_job[actor_id] == job)
+  local durable_at = 0
+  if outcome == 'changed' or outcome == 'unchanged' then
+    -- A repeat is durable once the pair's last change is. A loaded row's time need not be an entry's.
+    durable_at = math.max(partition.checkpoint, math.min(math.abs(score), partition.last))
+    if changes.are_urgent[index] then hurry(partition, durable_at) end
+  else
+    waiting_job[actor_id] = job
   end
-  -- A repeat is durable once the pair's last change is. A loaded row's time need not be an entry's.
-  local durable_at = math.max(partition.checkpoint, math.min(math.abs(score), partition.last))
-  if events[at + 8] then hurry(partition, durable_at) end
-  return is_already_so and UNCHANGED or CHANGED, score, actor.count, target and target.count or 0, durable_at, target_half
+  reply.outcomes[index] = outcome
+  reply.scores[index] = score
+  reply.actor_counts[index] = actor.count
+  reply.target_counts[index] = target ~= nil and target.count
+  reply.follow_committed[index] = outcome == 'changed' and math.abs(score_before) < partition.watermark
+  reply.durable_at[index] = durable_at
 end
 
-for at = 1, #events, STRIDE do
-  want_count(node_for(events[at], events[at + 1]))
-  if is_in_reach(events[at + 3]) then want_count(node_for(events[at + 3], events[at + 4])) end
-end
-read_counts()
-take_loads()
-
--- `waiting_in` holds, for an actor with an event that was not applied, the request of that event.
-local replies, size, argument, waiting_in = {}, 0, 2, {}
-for at = 1, #events, STRIDE do
-  local actor_id, request = events[at + 2], events[at + 7]
-  argument = argument + 1
-  local outcome, value, actor_count, target_count, durable_at, half = apply(at, ARGV[argument], waiting_in[actor_id] == request)
-  if outcome > CHANGED then waiting_in[actor_id] = request end
-  replies[size + 1] = outcome
-  replies[size + 2] = value
-  replies[size + 3] = actor_count
-  replies[size + 4] = target_count
-  replies[size + 5] = durable_at
-  replies[size + 6] = half
-  size = size + 6
-end
-
-save_nodes()
+pins.save_nodes()
 local is_half_full = fullness() >= 0.5
-for _, partition in pairs(opened) do
+for _, partition in pairs(partitions.opened) do
   -- A long flush interval must not be what fills the backlog.
   if is_half_full and partition.urgent <= partition.checkpoint then hurry(partition, partition.last) end
   if partition.has_refused then redis.call('HSET', partition.meta, 'refused_at', text(time)) end
@@ -119,4 +108,4 @@ for _, partition in pairs(opened) do
 end
 -- Only a hint: consumers also find `urgent` by themselves.
 if wakes_consumers then redis.pcall('PUBLISH', input.wake_channel, '') end
-return cmsgpack.pack({ ticket, replies })
+return reply

@@ -1,146 +1,224 @@
-use serde::Serialize;
+//! Applying changes whose actors are in one scope, with `write.lua`.
 
-use super::loads::{Load, LoadsInput, Ticket};
-use super::script::{CacheInput, Cell, Script, script, unpack};
-use super::{Limits, Question, Redis, Scope, Signal};
-use crate::settings::CacheSettings;
-use crate::{Change, LastChange, Role, Stamp, StoreResult, entry};
+use std::iter::repeat;
+use std::sync::Arc;
 
-static WRITE: Script = script!(first_line: "#!lua", "cache/write", "cache/sets", "cache/nodes", "cache/pins");
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
-/// One caller's changes. Those of one actor apply in order.
-#[derive(Debug)]
-pub struct WriteRequest {
-    pub changes: Vec<Change>,
-    pub loads: Vec<Load>,
-    /// The caller will wait for the commit.
-    pub is_urgent: bool,
+use super::limits::WriteLimits;
+use super::lookaside::{Asked, Cache, Load, Operation, fill_gaps, without_value};
+use super::nodes::{CallNodes, NODES, NodeNumber, NodesInput, PINS, SETS, count_rows};
+use crate::model::{
+    Change, Checkpoint, Id, LastChange, Partition, Question, Role, Score, Stamp, StoreError, StoreResult,
+    Ticket, entry,
+};
+use crate::service::{Batcher, CacheSettings};
+use crate::store::{OrFalse, Scope, Script, Signal};
+
+static WRITE: Script<Input, Reply> =
+    Script::new(include_str!("write.lua"), &[SETS, NODES, PINS]).refused_when_full();
+
+const CHANGES_PER_CALL: usize = 500;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Urgency {
+    Normal,
+    /// The caller will wait for the commit, so consumers are asked to hurry.
+    Awaited,
 }
 
-impl WriteRequest {
-    /// What must be loaded before the changes that missed can be applied.
-    pub fn unknown(&self, outcomes: &[Outcome]) -> Question {
-        let (mut counts, mut pairs) = (Vec::new(), Vec::new());
-        for (Change { pair, .. }, outcome) in self.changes.iter().zip(outcomes) {
-            let Outcome::Miss { pair: is_pair_unknown, actor_count, target_count } = *outcome else {
-                continue;
-            };
-            pairs.extend(is_pair_unknown.then(|| (pair.node(Role::Actor), pair.target.clone())));
-            counts.extend(actor_count.then(|| pair.node(Role::Actor)));
-            counts.extend(target_count.then(|| pair.node(Role::Target)));
-        }
-        Question::gather(counts.into_iter(), pairs.into_iter())
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Outcome {
-    Written(Written),
-    /// Nothing changed. With nothing unknown, the change waits behind an earlier one of its actor.
-    Miss {
-        pair: bool,
-        actor_count: bool,
-        target_count: bool,
-    },
-    Full,
-    /// The stream refused the entry, and its partition now waits for a recovery.
-    Closed,
-}
-
-#[derive(Clone, Copy, Debug)]
+/// What became of one change.
+#[derive(Clone, Copy)]
 pub struct Written {
     pub changed: bool,
     /// For a pair that is not linked, the stamp may be 1: nothing is known of its past.
     pub state: LastChange,
     pub actor_count: i64,
-    pub target: TargetHalf,
-    /// The state is in MySQL once the checkpoint of the actor's partition has reached this.
-    pub durable_at: Stamp,
+    /// `None` until a mirror has done the half of a target that is in another scope.
+    pub target_count: Option<i64>,
+    /// The state is in MySQL once this checkpoint has been reached.
+    pub durable_at: Checkpoint,
+    /// The pair's change before this one is in MySQL.
+    pub(super) follows_committed: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum TargetHalf {
-    Done {
-        count: i64,
-    },
-    /// The target is beyond the script's reach; see [`super::Mirror`].
-    NeedsMirror {
-        follows_committed: bool,
-    },
+/// One caller's changes on their way through the look-aside. Those of one actor apply in order.
+pub(crate) struct Write<'a> {
+    calls: &'a WriteCalls,
+    changes: &'a [Change],
+    urgency: Urgency,
+    /// For each change, its result once it has one. No change is sent again after that.
+    pub written: Vec<Option<Written>>,
+    pub has_missed: bool,
 }
 
-#[derive(Serialize)]
-struct Input<'a> {
-    #[serde(flatten)]
-    cache: CacheInput,
-    limits: Limits,
-    cutoff: Option<Stamp>,
-    wake_channel: String,
-    loads: LoadsInput<'a>,
-    events: Vec<Cell<'a>>,
-}
-
-impl Redis {
-    /// Applies requests whose actors are in the scope, in one atomic call, and gives an outcome for each change of each.
-    /// With a `cutoff` they are a purge's, and leave alone a pair that was linked after it.
-    pub async fn write(
-        &self,
-        scope: Scope,
-        requests: &[WriteRequest],
-        cache: CacheSettings,
-        limits: Limits,
-        cutoff: Option<Stamp>,
-    ) -> StoreResult<(Ticket, Vec<Vec<Outcome>>)> {
-        let mut events = Vec::new();
-        for (number, request) in (0..).zip(requests) {
-            for Change { pair, linked } in &request.changes {
-                for (role, id) in [(Role::Actor, &pair.actor), (Role::Target, &pair.target)] {
-                    events.extend(self.keys.node_of(&pair.relation, role, id).cells());
-                    events.push(Cell::Text(id.as_str()));
-                }
-                events.extend([Cell::Flag(*linked), Cell::Number(number), Cell::Flag(request.is_urgent)]);
-            }
-        }
-        let loads = LoadsInput::new(requests.iter().flat_map(|request| &request.loads), &self.keys);
-        let input = Input {
-            cache: cache.into(),
-            limits,
-            cutoff,
-            wake_channel: self.keys.channel(Signal::Urgent),
-            loads,
-            events,
-        };
-        let mut command = self.command(scope, &WRITE, &input);
-        // Redis's MessagePack library cannot read binary values, so entries are arguments of their own.
-        for change in requests.iter().flat_map(|request| &request.changes) {
-            command.arg(entry::encode(change));
-        }
-        let (ticket, replies): (Ticket, Vec<i64>) =
-            unpack(&self.run::<Vec<u8>>(scope, &WRITE, &command).await?)?;
-        let mut outcomes = replies.as_chunks().0.iter().map(outcome);
-        Ok((
-            ticket,
-            requests.iter().map(|request| outcomes.by_ref().take(request.changes.len()).collect()).collect(),
-        ))
+impl<'a> Write<'a> {
+    pub fn new(calls: &'a WriteCalls, changes: &'a [Change], urgency: Urgency) -> Self {
+        Self { calls, changes, urgency, written: vec![None; changes.len()], has_missed: false }
     }
 }
 
-fn outcome(&[code, value, actor_count, target_count, durable_at, half]: &[i64; 6]) -> Outcome {
-    match code {
-        0 | 1 => Outcome::Written(Written {
-            changed: code == 1,
-            state: LastChange { stamp: Stamp(value.abs()), linked: value > 0 },
-            actor_count,
-            target: match half {
-                0 => TargetHalf::Done { count: target_count },
-                _ => TargetHalf::NeedsMirror { follows_committed: half == 2 },
-            },
-            durable_at: Stamp(durable_at),
-        }),
-        2 => {
-            Outcome::Miss { pair: value & 1 != 0, actor_count: value & 2 != 0, target_count: value & 4 != 0 }
+impl Operation for Write<'_> {
+    async fn ask(&mut self, loads: &[Load]) -> StoreResult<Asked> {
+        let changes = without_value(self.changes, &self.written);
+        let reply = self.calls.submit(Job { changes, loads: loads.to_vec(), urgency: self.urgency }).await?;
+        fill_gaps(&mut self.written, reply.written);
+        self.has_missed |= reply.lacking.size() > 0;
+        reply.refusal.map_or(Ok(Asked::unless_lacking(reply.ticket, reply.lacking)), Err)
+    }
+}
+
+/// The script calls of one scope, each for all writes that are waiting.
+pub(crate) type WriteCalls = Batcher<Job, JobReply>;
+
+/// What all calls of one scope have in common.
+#[derive(Clone)]
+pub(crate) struct WriteTerms {
+    pub scope: Scope,
+    pub limits: Arc<Mutex<WriteLimits>>,
+    /// Only for a purge, which leaves alone a pair that was linked after it.
+    pub cutoff: Option<Stamp>,
+}
+
+impl WriteTerms {
+    pub fn start_calls(self, cache: &Arc<Cache>) -> WriteCalls {
+        // Installing a row costs Redis about a tenth of a write.
+        let weight = |job: &Job| job.changes.len() + count_rows(&job.loads) / 10;
+        Batcher::start((cache.clone(), self), CHANGES_PER_CALL, weight, call)
+    }
+}
+
+pub(crate) struct Job {
+    changes: Vec<Change>,
+    loads: Vec<Load>,
+    urgency: Urgency,
+}
+
+#[derive(Default)]
+pub(crate) struct JobReply {
+    ticket: Ticket,
+    written: Vec<Option<Written>>,
+    /// What the other changes need. A change that lacks nothing waits behind an earlier one of its actor.
+    lacking: Question,
+    refusal: Option<StoreError>,
+}
+
+#[derive(Serialize)]
+struct Input {
+    cache: CacheSettings,
+    nodes: NodesInput,
+    changes: ChangesInput,
+    limits: WriteLimits,
+    cutoff: Option<Stamp>,
+    wake_channel: String,
+}
+
+#[derive(Default, Serialize)]
+struct ChangesInput {
+    actors: Vec<Id>,
+    targets: Vec<Id>,
+    actor_nodes: Vec<NodeNumber>,
+    /// `None` for a target in another scope.
+    target_nodes: Vec<Option<NodeNumber>>,
+    are_linked: Vec<bool>,
+    are_urgent: Vec<bool>,
+    jobs: Vec<usize>,
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    ticket: Ticket,
+    outcomes: Vec<Outcome>,
+    scores: Vec<OrFalse<Score>>,
+    actor_counts: Vec<OrFalse<i64>>,
+    target_counts: Vec<OrFalse<i64>>,
+    follow_committed: Vec<bool>,
+    durable_at: Vec<Stamp>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Outcome {
+    Changed,
+    Unchanged,
+    Miss,
+    Full,
+    /// The stream refused the entry, and its partition now waits for a recovery.
+    Closed,
+}
+
+/// Never tried again: a write whose outcome is unknown could undo another client's.
+async fn call((cache, terms): (Arc<Cache>, WriteTerms), jobs: Vec<Job>) -> StoreResult<Vec<JobReply>> {
+    let (redis, scope) = (&cache.store.redis, terms.scope);
+    let all_changes = || jobs.iter().enumerate().flat_map(|(number, job)| repeat(number).zip(&job.changes));
+    let mut nodes = CallNodes::new(&cache);
+    let mut changes = ChangesInput::default();
+    for (job, Change { pair, linked }) in all_changes() {
+        let has_target = redis.scope_of(&pair.target) == scope;
+        changes.actors.push(pair.actor.clone());
+        changes.targets.push(pair.target.clone());
+        changes.actor_nodes.push(nodes.counted(&pair.node(Role::Actor)));
+        changes.target_nodes.push(has_target.then(|| nodes.counted(&pair.node(Role::Target))));
+        changes.are_linked.push(*linked);
+        changes.are_urgent.push(jobs[job].urgency == Urgency::Awaited);
+        changes.jobs.push(job);
+    }
+    let nodes = nodes.with_loads(jobs.iter().flat_map(|job| &job.loads));
+    let (limits, cutoff) = (*terms.limits.lock(), terms.cutoff);
+    let input = Input {
+        cache: cache.settings,
+        nodes,
+        changes,
+        limits,
+        cutoff,
+        wake_channel: redis.channel(Signal::Urgent),
+    };
+    let mut command = WRITE.command(redis, scope, &input);
+    for (_, change) in all_changes() {
+        command.arg(entry::encode(change));
+    }
+    let reply = WRITE.send(redis, scope, &command).await?;
+    cache.note_ticket(scope, reply.ticket);
+
+    let mut replies =
+        Vec::from_iter(jobs.iter().map(|_| JobReply { ticket: reply.ticket, ..JobReply::default() }));
+    for (index, (job, Change { pair, .. })) in all_changes().enumerate() {
+        let JobReply { written, lacking, refusal, .. } = &mut replies[job];
+        written.push(reply.written(index, redis.partitions().of(&pair.actor)));
+        match reply.outcomes[index] {
+            Outcome::Changed | Outcome::Unchanged => {}
+            Outcome::Full => *refusal = Some(StoreError::BacklogFull),
+            Outcome::Closed => *refusal = Some(StoreError::Closed),
+            Outcome::Miss => {
+                if reply.scores[index].get().is_none() {
+                    lacking.pairs.push((pair.node(Role::Actor), vec![pair.target.clone()]));
+                }
+                if reply.actor_counts[index].get().is_none() {
+                    lacking.counts.push(pair.node(Role::Actor));
+                }
+                if input.changes.target_nodes[index].is_some() && reply.target_counts[index].get().is_none() {
+                    lacking.counts.push(pair.node(Role::Target));
+                }
+            }
         }
-        3 => Outcome::Full,
-        _ => Outcome::Closed,
+    }
+    Ok(replies)
+}
+
+impl Reply {
+    fn written(&self, index: usize, partition: Partition) -> Option<Written> {
+        if !matches!(self.outcomes[index], Outcome::Changed | Outcome::Unchanged) {
+            return None;
+        }
+        let generation = self.ticket.generation;
+        Some(Written {
+            changed: self.outcomes[index] == Outcome::Changed,
+            state: self.scores[index].get()?.last_change(),
+            actor_count: self.actor_counts[index].get()?,
+            target_count: self.target_counts[index].get(),
+            durable_at: Checkpoint { partition, stamp: self.durable_at[index], generation },
+            follows_committed: self.follow_committed[index],
+        })
     }
 }

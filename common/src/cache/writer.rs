@@ -1,158 +1,102 @@
-use std::sync::OnceLock;
+//! A request's write from start to end: the actors' halves, and on a cluster the targets' halves after them.
+
+use std::sync::Arc;
 
 use futures_util::future::join_all;
-use likestream_common::redis::{Load, Outcome, Scope, TargetHalf, Ticket, WriteRequest, Written};
-use likestream_common::{Change, Generation, Stamp, StoreError, StoreResult};
+use metrics::{Counter, counter};
 
-use super::gather::Call;
-use super::preload::Guess;
-use super::servers::Servers;
-use super::{Failure, Graph};
+use super::limits::WriteLimits;
+use super::lookaside::Cache;
+use super::mirror::{Mirror, Mirrors};
+use super::preload::Preloader;
+use super::write::{Urgency, Write, WriteCalls, WriteTerms, Written};
+use crate::model::{Change, StoreResult};
+use crate::service::{BacklogSettings, Deadline};
+use crate::store::Scope;
 
-#[derive(Clone, Copy)]
-pub struct Writes(pub Scope);
-
-impl Call for Writes {
-    type Job = WriteRequest;
-    type Reply = (Ticket, Vec<Outcome>);
-
-    const CAPACITY: usize = 500;
-
-    fn weight(request: &WriteRequest) -> usize {
-        // Installing a row costs Redis about a tenth of a write.
-        request.changes.len() + request.loads.iter().map(Load::rows).sum::<usize>() / 10
-    }
-
-    async fn run(&self, servers: &Servers, requests: &[WriteRequest]) -> StoreResult<Vec<Self::Reply>> {
-        let (ticket, outcomes) =
-            servers.store.redis.write(self.0, requests, servers.cache, servers.limits(self.0), None).await?;
-        servers.note_ticket(self.0, ticket);
-        Ok(outcomes.into_iter().map(|outcomes| (ticket, outcomes)).collect())
-    }
+pub struct Writer {
+    cache: Arc<Cache>,
+    backlog: BacklogSettings,
+    /// For each scope.
+    terms: Vec<WriteTerms>,
+    calls: Vec<WriteCalls>,
+    mirrors: Mirrors,
+    preloader: Preloader,
+    changed: Counter,
+    unchanged: Counter,
 }
 
-#[derive(Clone, Copy)]
-pub struct WriteResult {
-    pub changed: bool,
-    pub created_at: Option<Stamp>,
-    pub actor_count: i64,
-    pub target_count: i64,
-}
-
-#[derive(Clone, Copy)]
-pub struct Applied {
-    pub generation: Generation,
-    pub written: Written,
-}
-
-/// A change and how far it has got. This outlives an attempt, so that no change is applied twice.
-pub struct Progress<'a> {
-    pub change: &'a Change,
-    pub applied: OnceLock<Applied>,
-    pub target_count: OnceLock<i64>,
-}
-
-impl Graph {
-    /// Applies the changes. With `committed`, returns only once their resulting states are in MySQL.
-    pub async fn write(&self, changes: &[Change], committed: bool) -> Result<Vec<WriteResult>, Failure> {
-        if let Some(rate) = self.rate_limit {
-            Box::pin(self.check_rate(rate, changes)).await?;
-        }
-        let progress: Vec<Progress> = changes
-            .iter()
-            .map(|change| Progress { change, applied: OnceLock::new(), target_count: OnceLock::new() })
-            .collect();
-        // From before the write, so that no commit is missed.
-        let commits = committed.then(|| self.commits.subscribe());
-        self.when_open(|| self.apply_and_mirror(&progress, committed)).await?;
-        let applied: Vec<Applied> =
-            progress.iter().filter_map(|progress| progress.applied.get().copied()).collect();
-        if let Some(commits) = commits {
-            Box::pin(self.wait_until_durable(changes, &applied, commits)).await?;
-        }
-        let target_counts = progress.into_iter().filter_map(|progress| progress.target_count.into_inner());
-        let result = |(Applied { written, .. }, target_count)| WriteResult {
-            changed: written.changed,
-            created_at: written.state.created_at(),
-            actor_count: written.actor_count,
-            target_count,
+impl Writer {
+    pub async fn start(cache: &Arc<Cache>, backlog: BacklogSettings) -> StoreResult<Self> {
+        metrics::gauge!("likestream_backlog_limit_entries").set(backlog.max_backlog);
+        let terms = |scope| WriteTerms { scope, limits: Arc::default(), cutoff: None };
+        let terms: Vec<WriteTerms> = cache.store.redis.scopes().map(terms).collect();
+        let writer = Self {
+            cache: cache.clone(),
+            backlog,
+            calls: terms.iter().map(|terms| terms.clone().start_calls(cache)).collect(),
+            terms,
+            mirrors: Mirrors::start(cache),
+            preloader: Preloader::default(),
+            changed: counter!("likestream_writes_total", "changed" => "true"),
+            unchanged: counter!("likestream_writes_total", "changed" => "false"),
         };
-        Ok(applied.into_iter().zip(target_counts).map(result).collect())
+        writer.refresh_limits().await.map(|()| writer)
     }
 
-    async fn apply_and_mirror(&self, progress: &[Progress<'_>], is_urgent: bool) -> Result<(), Failure> {
-        if self.writes.len() == 1 {
-            return self.apply(Scope::FIRST, progress.iter().collect(), is_urgent).await;
+    /// Call now and then, so that the limits follow a change of Redis's `maxmemory`.
+    pub async fn refresh_limits(&self) -> StoreResult<()> {
+        let server = self.cache.store.redis.server_info().await?;
+        for WriteTerms { scope, limits, .. } in &self.terms {
+            *limits.lock() = WriteLimits::new(&self.cache.store.redis, *scope, self.backlog, &server);
+        }
+        Ok(())
+    }
+
+    /// Gives a result for each change, in order. After a failure, any of them may have been applied.
+    pub async fn write(&self, changes: &[Change], urgency: Urgency) -> StoreResult<Vec<Written>> {
+        if self.calls.len() == 1 && !changes.is_empty() {
+            return self.write_in(Scope::FIRST, changes, urgency, self.cache.store.deadline()).await;
         }
         // Boxed, because every request's future is as large as its largest step.
-        Box::pin(self.apply_on_cluster(progress, is_urgent)).await
+        Box::pin(self.write_on_cluster(changes, urgency)).await
     }
 
-    async fn apply_on_cluster(&self, progress: &[Progress<'_>], is_urgent: bool) -> Result<(), Failure> {
-        let mut calls = Vec::new();
-        for (scope, progress) in
-            self.servers.store.redis.by_scope(progress, |progress| &progress.change.pair.actor)
-        {
-            calls.push(self.apply(scope, progress, is_urgent));
-        }
-        // A call that is under way must be heard out, or the next attempt would send its changes again.
-        let results = join_all(calls).await;
-        let is_retried =
-            |result: &Result<(), Failure>| matches!(result, Ok(()) | Err(Failure::Store(StoreError::Closed)));
-        results.into_iter().min_by_key(|result| (is_retried(result), result.is_ok())).transpose()?;
-        self.mirror(progress).await
-    }
-
-    async fn apply(
+    async fn write_in(
         &self,
         scope: Scope,
-        mut open: Vec<&Progress<'_>>,
-        is_urgent: bool,
-    ) -> Result<(), Failure> {
-        let (mut loads, mut is_guess_open) = match self.preload(scope, &open).await {
-            Guess::Loaded(load) => {
-                self.count_cache_use(false);
-                (vec![load], false)
-            }
-            guess => (Vec::new(), matches!(guess, Guess::Missing)),
-        };
-        loop {
-            open.retain(|progress| progress.applied.get().is_none());
-            if open.is_empty() {
-                return Ok(());
-            }
-            let changes = open.iter().map(|progress| progress.change.clone()).collect();
-            let (request, (ticket, outcomes)) =
-                self.writes[scope.index()].submit(WriteRequest { changes, loads, is_urgent }).await?;
-            let mut refusal = None;
-            for (progress, outcome) in open.iter().zip(&outcomes) {
-                match *outcome {
-                    Outcome::Written(written) => {
-                        if written.changed { &self.changed } else { &self.unchanged }.increment(1);
-                        let _ = progress.applied.set(Applied { generation: ticket.generation, written });
-                        if let TargetHalf::Done { count } = written.target {
-                            let _ = progress.target_count.set(count);
-                        }
-                    }
-                    Outcome::Miss { .. } => {}
-                    Outcome::Full => refusal = Some(StoreError::Full),
-                    Outcome::Closed => refusal = Some(StoreError::Closed),
-                }
-            }
-            if let Some(refusal) = refusal {
-                return Err(refusal.into());
-            }
-            let unknown = request.unknown(&outcomes);
-            loads = request.loads;
-            if loads.is_empty() {
-                self.count_cache_use(unknown.size() == 0);
-            }
-            if std::mem::take(&mut is_guess_open) {
-                self.right_guesses.note(unknown.size() > 0);
-            }
-            if unknown.size() > 0 {
-                loads.push(self.load(ticket, unknown).await?);
-            }
+        changes: &[Change],
+        urgency: Urgency,
+        deadline: Deadline,
+    ) -> StoreResult<Vec<Written>> {
+        let mut guess = self.preloader.guess(&self.cache, scope, changes).await;
+        let mut write = Write::new(&self.calls[scope.index()], changes, urgency);
+        let result = self.cache.look_aside(&mut write, guess.load.take(), deadline).await;
+        self.preloader.learn(&guess, write.has_missed);
+        let written: Vec<Written> = write.written.into_iter().flatten().collect();
+        for Written { changed, .. } in &written {
+            if *changed { self.changed.increment(1) } else { self.unchanged.increment(1) }
         }
+        result.map(|()| written)
+    }
+
+    async fn write_on_cluster(&self, changes: &[Change], urgency: Urgency) -> StoreResult<Vec<Written>> {
+        let deadline = self.cache.store.deadline();
+        let parts = self.cache.store.redis.split(changes.iter().cloned(), |change| &change.pair.actor);
+        let mut writes = Vec::new();
+        for (scope, changes) in &parts.by_scope {
+            writes.push(self.write_in(*scope, changes, urgency, deadline.clone()));
+        }
+        // Each is heard out, so that none is still on its way when the caller learns of a failure.
+        let mut written = parts.join(join_all(writes).await.into_iter().collect::<StoreResult<_>>()?);
+
+        // Repeats are mirrored too: the write that they repeat may have lost its ingest half-way.
+        let halves = changes.iter().zip(&written).filter(|(_, written)| written.target_count.is_none());
+        let mirrors = halves.map(|(change, written)| Mirror::of_write(&change.pair, written)).collect();
+        let mut counts = self.mirrors.apply(mirrors, deadline).await?.into_iter();
+        for written in &mut written {
+            written.target_count = written.target_count.or_else(|| counts.next());
+        }
+        Ok(written)
     }
 }

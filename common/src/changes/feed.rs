@@ -2,16 +2,16 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use likestream_common::mysql::{ChangeLog, LoggedChange, Session};
-use likestream_common::{Relation, StoreResult};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use super::gather::Call;
-use super::servers::Servers;
-use super::{Failure, Graph};
+use super::log::{self, Bounds, LoggedChange};
+use crate::model::{Relation, StoreError, StoreResult};
+use crate::service::Batcher;
+use crate::store::Database;
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
-pub const MAX_WAITING_READERS: usize = 500;
+const MAX_WAITING_READERS: usize = 500;
 
 #[derive(Clone, Copy)]
 pub enum Start {
@@ -20,86 +20,73 @@ pub enum Start {
     After(i64),
 }
 
-pub struct ChangesWanted<'a> {
+pub struct FeedQuery<'a> {
     pub start: Start,
     pub relation: Option<&'a Relation>,
     pub limit: usize,
     pub wait: Duration,
 }
 
-pub struct ChangesRead {
+pub struct FeedPage {
     pub changes: Vec<LoggedChange>,
     pub position: i64,
 }
 
-#[derive(Clone, Copy)]
-pub struct Heads;
-
-impl Call for Heads {
-    type Job = ();
-    type Reply = Option<ChangeLog>;
-
-    const CAPACITY: usize = usize::MAX;
-
-    fn weight((): &()) -> usize {
-        1
-    }
-
-    async fn run(&self, servers: &Servers, readers: &[()]) -> StoreResult<Vec<Self::Reply>> {
-        let read =
-            |mut session: Session| async move { session.change_log().await.inspect(|_| session.finish()) };
-        Ok(vec![servers.read_mysql(read).await?; readers.len()])
-    }
+pub struct ChangeFeed {
+    database: Database,
+    bounds: Batcher<(), Option<Bounds>>,
+    waiting_readers: Semaphore,
 }
 
-impl Graph {
+impl ChangeFeed {
+    pub fn start(database: &Database) -> Self {
+        let bounds = Batcher::start(database.clone(), usize::MAX, |()| 1, read_bounds);
+        Self { database: database.clone(), bounds, waiting_readers: Semaphore::new(MAX_WAITING_READERS) }
+    }
+
     /// A shutdown ends the wait.
-    pub async fn changes(
-        &self,
-        wanted: &ChangesWanted<'_>,
-        shutdown: &CancellationToken,
-    ) -> Result<ChangesRead, Failure> {
+    pub async fn read(&self, wanted: &FeedQuery<'_>, shutdown: &CancellationToken) -> StoreResult<FeedPage> {
         let deadline = Instant::now() + wanted.wait;
-        let mut read = self.read_changes(wanted.start, self.change_log().await?, wanted).await?;
-        let mut place = None;
+        let mut read = self.read_once(wanted.start, self.bounds().await?, wanted).await?;
+        let mut permit = None;
         while read.changes.is_empty() && Instant::now() < deadline && !shutdown.is_cancelled() {
-            if place.is_none() {
-                place = Some(self.waiting_readers.try_acquire().map_err(|_| Failure::TooManyReaders)?);
+            if permit.is_none() {
+                let too_many = |_| StoreError::TooManyReaders(MAX_WAITING_READERS);
+                permit = Some(self.waiting_readers.try_acquire().map_err(too_many)?);
             }
             tokio::time::sleep(until_next_look()).await;
-            let log = self.change_log().await?;
-            if log.head != read.position {
-                read = self.read_changes(Start::After(read.position), log, wanted).await?;
+            let bounds = self.bounds().await?;
+            if bounds.head != read.position {
+                read = self.read_once(Start::After(read.position), bounds, wanted).await?;
             }
         }
         Ok(read)
     }
 
-    async fn change_log(&self) -> Result<ChangeLog, Failure> {
-        self.in_time(self.heads.submit(())).await?.1.ok_or(Failure::ChangesOff)
+    async fn bounds(&self) -> StoreResult<Bounds> {
+        self.database.usage().deadline().limit(self.bounds.submit(())).await?.ok_or(StoreError::ChangesOff)
     }
 
-    async fn read_changes(
-        &self,
-        start: Start,
-        log: ChangeLog,
-        wanted: &ChangesWanted<'_>,
-    ) -> Result<ChangesRead, Failure> {
+    async fn read_once(&self, start: Start, bounds: Bounds, wanted: &FeedQuery<'_>) -> StoreResult<FeedPage> {
         let after = match start {
-            Start::Oldest => log.pruned_through,
-            Start::Now => log.head,
+            Start::Oldest => bounds.pruned_through,
+            Start::Now => bounds.head,
             Start::After(position) => position,
         };
-        let read = |mut session: Session| async move {
-            let changes = session.changes(after, log.head, wanted.relation, wanted.limit).await?;
-            let is_whole = !matches!(start, Start::After(_)) || session.can_resume_from(after).await?;
-            session.finish();
-            Ok(is_whole.then_some(changes))
+        let read = |mut session| async move {
+            let changes = log::read(&mut session, after, bounds.head, wanted.relation, wanted.limit).await?;
+            let is_whole =
+                !matches!(start, Start::After(_)) || log::can_resume_from(&mut session, after).await?;
+            if is_whole { Ok(changes) } else { Err(StoreError::CursorExpired) }
         };
-        let changes = self.read_aside(read).await?.ok_or(Failure::CursorExpired)?;
-        let position = changes.get(wanted.limit - 1).map_or(log.head, |last| last.position);
-        Ok(ChangesRead { changes, position })
+        let changes = self.database.side_read(read).await?;
+        let position = changes.get(wanted.limit - 1).map_or(bounds.head, |last| last.position);
+        Ok(FeedPage { changes, position })
     }
+}
+
+async fn read_bounds(database: Database, readers: Vec<()>) -> StoreResult<Vec<Option<Bounds>>> {
+    Ok(vec![database.read(log::bounds).await?; readers.len()])
 }
 
 /// All readers look at the same moments, so that they share one query.

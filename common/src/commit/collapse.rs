@@ -1,8 +1,7 @@
 //! From a run of entries to the final state of each pair. No I/O.
 
-use likestream_common::entry::{self, DecodeError, Entry};
-use likestream_common::mysql::FinalState;
-use likestream_common::{LastChange, Stamp, StoreError, StoreResult};
+use crate::model::entry::{self, DecodeError, Entry};
+use crate::model::{FinalState, LastChange, Stamp, StoreError, StoreResult};
 
 #[derive(Debug)]
 pub struct Collapsed<'a> {
@@ -45,10 +44,9 @@ pub fn collapse<'a>(
 
 #[cfg(test)]
 mod tests {
-    use likestream_common::entry::EntryId;
-    use likestream_common::{Change, Id, Pair, Relation};
-
     use super::*;
+    use crate::model::entry::EntryId;
+    use crate::model::{Change, Id, Pair, Relation};
 
     fn pair(target: &str) -> Pair {
         let id = |text| Id::parse(text).unwrap();
@@ -56,7 +54,7 @@ mod tests {
     }
 
     fn entry(stamp: u64, target: &str, linked: bool) -> Entry {
-        let id = EntryId::parse(&format!("0-{stamp}")).unwrap();
+        let id = EntryId::try_from(format!("0-{stamp}")).unwrap();
         Entry { id, payload: entry::encode(&Change { pair: pair(target), linked }) }
     }
 

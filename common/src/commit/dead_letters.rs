@@ -6,15 +6,15 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use super::Session;
-use super::session::column;
-use crate::entry::{self, Entry};
-use crate::{Partition, Stamp, StoreResult};
+use crate::model::entry::{self, Entry};
+use crate::model::{Partition, Stamp, StoreResult};
+use crate::store::{Database, Session, column};
 
 const MAX_REASON_CHARACTERS: usize = 500;
 /// Our entries are under 1 KB. One that something else wrote must not exceed MySQL's packet size.
 const MAX_PAYLOAD_BYTES: usize = 65_536;
 
+// `likestream dead-letters` and the API print the same.
 #[derive(Debug, Serialize, ToSchema)]
 pub struct DeadLetter {
     #[schema(value_type = u16)]
@@ -35,45 +35,41 @@ fn event_of(payload: &[u8]) -> Option<Value> {
     Some(json!({ "type": event_type, "actor": change.pair.actor, "target": change.pair.target }))
 }
 
-impl Session {
-    /// Safe to repeat when a batch is delivered again.
-    pub async fn add_dead_letter(
-        &mut self,
-        partition: Partition,
-        entry: &Entry,
-        reason: &str,
-    ) -> StoreResult<()> {
-        let statement = "INSERT INTO likestream_dead_letters (partition_id, entry_id, reason, payload, found_at) \
-             VALUES (?, ?, ?, ?, UTC_TIMESTAMP(6)) ON DUPLICATE KEY UPDATE entry_id = entry_id";
-        let query = sqlx::query(statement)
-            .bind(partition.0)
-            .bind(entry.id.to_string())
-            .bind(reason.chars().take(MAX_REASON_CHARACTERS).collect::<String>())
-            .bind(&entry.payload[..entry.payload.len().min(MAX_PAYLOAD_BYTES)]);
-        self.execute(query).await
-    }
+/// Safe to repeat when a batch is delivered again.
+pub async fn add(session: &mut Session, partition: Partition, entry: &Entry, why: &str) -> StoreResult<()> {
+    let statement = "INSERT INTO likestream_dead_letters (partition_id, entry_id, reason, payload, found_at) \
+         VALUES (?, ?, ?, ?, UTC_TIMESTAMP(6)) ON DUPLICATE KEY UPDATE entry_id = entry_id";
+    let query = sqlx::query(statement)
+        .bind(partition.0)
+        .bind(entry.id.to_string())
+        .bind(why.chars().take(MAX_REASON_CHARACTERS).collect::<String>())
+        .bind(&entry.payload[..entry.payload.len().min(MAX_PAYLOAD_BYTES)]);
+    session.execute(query).await.map(drop)
+}
 
-    pub async fn count_dead_letters(&mut self) -> StoreResult<i64> {
-        self.value(sqlx::query("SELECT COUNT(*) FROM likestream_dead_letters")).await
-    }
+pub async fn count(session: &mut Session) -> StoreResult<i64> {
+    Ok(session.value(sqlx::query("SELECT COUNT(*) FROM likestream_dead_letters")).await?.unwrap_or(0))
+}
 
-    /// The next few dead letters, in the order of partition and entry.
-    pub async fn dead_letters(&mut self, after: Option<&DeadLetter>) -> StoreResult<Vec<DeadLetter>> {
-        let statement = "SELECT partition_id, entry_id, reason, payload, \
-             TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', found_at) FROM likestream_dead_letters \
-             WHERE partition_id > ? OR (partition_id = ? AND entry_id > ?) ORDER BY partition_id, entry_id LIMIT 200";
-        let (partition, entry_id) = after.map_or((0, ""), |letter| (letter.partition.0, &letter.entry_id));
-        let rows = self.rows(sqlx::query(statement).bind(partition).bind(partition).bind(entry_id)).await?;
-        let letter = |row| {
-            Ok(DeadLetter {
-                partition: Partition(column::<i32>(row, 0)? as u16),
-                entry_id: column(row, 1)?,
-                reason: column(row, 2)?,
-                event: event_of(column(row, 3)?),
-                payload_base64: STANDARD.encode(column::<&[u8]>(row, 3)?),
-                found_at: Stamp(column(row, 4)?).to_rfc3339(),
-            })
-        };
-        rows.iter().map(letter).collect()
-    }
+/// The next few dead letters, in the order of partition and entry.
+pub async fn dead_letters(database: &Database, after: Option<&DeadLetter>) -> StoreResult<Vec<DeadLetter>> {
+    let statement = "SELECT partition_id, entry_id, reason, payload, \
+         TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', found_at) FROM likestream_dead_letters \
+         WHERE partition_id > ? OR (partition_id = ? AND entry_id > ?) ORDER BY partition_id, entry_id LIMIT 200";
+    let (partition, entry_id) = after.map_or((0, ""), |letter| (letter.partition.0, &letter.entry_id));
+    let read = |mut session: Session| async move {
+        session.rows(sqlx::query(statement).bind(partition).bind(partition).bind(entry_id)).await
+    };
+    let rows = database.side_read(read).await?;
+    let letter = |row| {
+        Ok(DeadLetter {
+            partition: Partition(column::<i32>(row, 0)? as u16),
+            entry_id: column(row, 1)?,
+            reason: column(row, 2)?,
+            event: event_of(column(row, 3)?),
+            payload_base64: STANDARD.encode(column::<&[u8]>(row, 3)?),
+            found_at: Stamp(column(row, 4)?).to_rfc3339(),
+        })
+    };
+    rows.iter().map(letter).collect()
 }

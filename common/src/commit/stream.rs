@@ -1,90 +1,89 @@
-//! A consumer's calls on the streams.
+//! Taking entries from the streams, and removing them once they are in MySQL.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
-use super::script::{Script, script};
-use super::survey::SILENCE_US;
-use super::{Redis, Signal};
-use crate::entry::{Entry, EntryId};
-use crate::mysql::PartitionRow;
-use crate::{Partition, StoreError, StoreResult};
+use crate::model::entry::{Entry, EntryId};
+use crate::model::{Checkpoint, StoreResult};
+use crate::store::{Redis, STREAMS, Script, Signal};
 
-static CLAIM: Script = script!("commit/claim", "store/redis/streams");
-static ACKNOWLEDGE: Script = script!("commit/acknowledge", "store/redis/streams");
-static HEARTBEAT: Script = script!("health/consumer_heartbeat");
-static NOTE_ERROR: Script = script!("health/note_error");
+static CLAIM: Script<Claim, Vec<Entries>> = Script::new(include_str!("claim.lua"), &[STREAMS]);
+static ACKNOWLEDGE: Script<Acknowledge, ()> = Script::new(include_str!("acknowledge.lua"), &[STREAMS]);
 
-impl Redis {
-    /// The oldest entries of each partition, whoever held them before. The caller has locked their rows.
-    pub async fn claim(
-        &self,
-        rows: &[PartitionRow],
-        consumer: &str,
-        count: usize,
-    ) -> StoreResult<Vec<Vec<Entry>>> {
-        let scope_of = |row: &PartitionRow| self.scope_of_partition(row.partition);
-        let claim = async |rows: &[PartitionRow]| {
-            let places: Vec<_> =
-                rows.iter().map(|row| (row.partition, row.generation, row.checkpoint)).collect();
-            let (scope, input) =
-                (scope_of(&rows[0]), json!({ "consumer": consumer, "count": count, "rows": places }));
-            self.run::<Vec<RawEntries>>(scope, &CLAIM, &self.command(scope, &CLAIM, &input)).await
-        };
-        let claims =
-            try_join_all(rows.chunk_by(|left, right| scope_of(left) == scope_of(right)).map(claim)).await?;
-        claims.into_iter().flatten().map(entries).collect()
-    }
+/// As `streams.for_reply` gives them.
+#[derive(Deserialize)]
+pub struct Entries {
+    ids: Vec<EntryId>,
+    payloads: Vec<ByteBuf>,
+}
 
-    /// Removes entries from the streams. Each row is its partition's, as it was committed with them.
-    pub async fn acknowledge(
-        &self,
-        rows: &[PartitionRow],
-        claims: &[Vec<Entry>],
-        mut rows_written: u64,
-    ) -> StoreResult<()> {
-        let mut by_scope = BTreeMap::<_, Vec<_>>::new();
-        for (row, entries) in rows.iter().zip(claims) {
-            let Some(last) = entries.last() else { continue };
-            by_scope.entry(self.scope_of_partition(row.partition)).or_default().push(json!({
-                "partition": row.partition, "generation": row.generation, "checkpoint": row.checkpoint,
-                "ids": entries.iter().map(|entry| entry.id.to_string()).collect::<Vec<_>>(),
-                "keep_from": last.id.successor().to_string(),
-                // Only the sum over all partitions is shown.
-                "rows": std::mem::take(&mut rows_written),
-            }));
-        }
-        let channel = self.keys.channel(Signal::Committed);
-        let calls = by_scope.into_iter().map(|(scope, batches)| {
-            self.call::<bool>(scope, &ACKNOWLEDGE, json!({ "channel": channel, "batches": batches }))
-        });
-        try_join_all(calls).await.map(drop)
-    }
-
-    /// A consumer with no flush interval is leaving.
-    pub async fn heartbeat(&self, consumer: &str, flush_interval: Option<Duration>) -> StoreResult<()> {
-        let flush_interval_ms = flush_interval.map(|interval| interval.as_millis() as u64);
-        let input =
-            json!({ "consumer": consumer, "flush_interval_ms": flush_interval_ms, "timeout_us": SILENCE_US });
-        self.call_everywhere::<bool>(&HEARTBEAT, input).await.map(drop)
-    }
-
-    pub async fn note_error(&self, partitions: &[Partition], error: &StoreError) -> StoreResult<()> {
-        let input = json!({ "partitions": partitions, "error": error.to_string() });
-        self.call_everywhere::<bool>(&NOTE_ERROR, input).await.map(drop)
+impl From<Entries> for Vec<Entry> {
+    fn from(Entries { ids, payloads }: Entries) -> Self {
+        ids.into_iter().zip(payloads).map(|(id, payload)| Entry { id, payload: payload.into_vec() }).collect()
     }
 }
 
-/// Ids and payloads.
-pub(super) type RawEntries = Vec<(String, Vec<u8>)>;
+#[derive(Serialize)]
+struct Claim {
+    consumer: String,
+    count: usize,
+    checkpoints: Vec<Checkpoint>,
+}
 
-pub(super) fn entries(raw: RawEntries) -> StoreResult<Vec<Entry>> {
-    let entry = |(id, payload): (String, Vec<u8>)| match EntryId::parse(&id) {
-        Some(id) => Ok(Entry { id, payload }),
-        None => Err(StoreError::Redis(format!("unexpected entry id {id:?}"))),
+/// The oldest entries of each of the locked partitions, whoever held them before.
+pub async fn claim(
+    redis: &Redis,
+    locked: &[Checkpoint],
+    consumer: &str,
+    count: usize,
+) -> StoreResult<Vec<Vec<Entry>>> {
+    let scope_of = |checkpoint: &Checkpoint| redis.scope_of_partition(checkpoint.partition);
+    let claim = async |checkpoints: &[Checkpoint]| {
+        let input = Claim { consumer: consumer.into(), count, checkpoints: checkpoints.into() };
+        CLAIM.call(redis, scope_of(&checkpoints[0]), &input).await
     };
-    raw.into_iter().map(entry).collect()
+    let claims =
+        try_join_all(locked.chunk_by(|left, right| scope_of(left) == scope_of(right)).map(claim)).await?;
+    Ok(claims.into_iter().flatten().map(Vec::from).collect())
+}
+
+#[derive(Serialize)]
+struct Acknowledge {
+    channel: String,
+    batches: Vec<CommittedBatch>,
+}
+
+#[derive(Serialize)]
+struct CommittedBatch {
+    checkpoint: Checkpoint,
+    ids: Vec<String>,
+    keep_from: String,
+    rows: u64,
+}
+
+/// Each checkpoint is its partition's, as it was committed with the entries.
+pub async fn acknowledge(
+    redis: &Redis,
+    checkpoints: &[Checkpoint],
+    claims: &[Vec<Entry>],
+    rows_written: u64,
+) -> StoreResult<()> {
+    let mut by_scope = BTreeMap::<_, Vec<_>>::new();
+    for (&checkpoint, entries) in checkpoints.iter().zip(claims) {
+        let Some(last) = entries.last() else { continue };
+        // Only the sum over all partitions is shown, so the first takes all the rows.
+        let rows = if by_scope.is_empty() { rows_written } else { 0 };
+        let ids = entries.iter().map(|entry| entry.id.to_string()).collect();
+        let batch = CommittedBatch { checkpoint, ids, keep_from: last.id.successor().to_string(), rows };
+        by_scope.entry(redis.scope_of_partition(checkpoint.partition)).or_default().push(batch);
+    }
+    let acknowledge = async |(scope, batches)| {
+        ACKNOWLEDGE
+            .call(redis, scope, &Acknowledge { channel: redis.channel(Signal::Committed), batches })
+            .await
+    };
+    try_join_all(by_scope.into_iter().map(acknowledge)).await.map(drop)
 }

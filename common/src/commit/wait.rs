@@ -1,82 +1,133 @@
-//! Waiting until a write is in MySQL.
+//! Waiting until something is in MySQL: one request's writes, or all entries up to some stamps.
 //!
-//! Only MySQL is believed. The Redis that took the write may be a deposed primary, and a checkpoint
-//! from a later generation says nothing about entries that were lost with an earlier one.
+//! Redis alone is never believed. It may have been wiped, or be a deposed primary. And a checkpoint of a
+//! later generation says nothing about entries that were lost with an earlier one.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use likestream_common::mysql::{PartitionRow, Session};
-
-use likestream_common::{Change, Partition, StoreResult};
 use tokio::sync::watch;
 
-use super::gather::Call;
-use super::servers::Servers;
-use super::write::Applied;
-use super::{Failure, Graph};
+use crate::cache::{Urgency, Writer, Written};
+use crate::model::{Change, Checkpoint, Partition, PartitionSurvey, Stamp, StoreError, StoreResult, Survey};
+use crate::service::{Batcher, Retry};
+use crate::store::{Script, Signal, Store};
+
+static HURRY: Script<String, ()> = Script::new(include_str!("hurry.lua"), &[]);
 
 pub const COMMIT_TIMEOUT: Duration = Duration::from_secs(5);
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(30);
 /// Consumers signal their commits, so this only bounds the cost of a signal that was missed.
 const LOOK_INTERVAL: Duration = Duration::from_millis(50);
 
-#[derive(Clone, Copy)]
-pub struct Checkpoints;
+/// For requests, whose looks at the checkpoints share one query.
+pub struct CommitWatch {
+    store: Store,
+    checkpoints: Batcher<(), Arc<[Checkpoint]>>,
+    signals: watch::Sender<()>,
+}
 
-impl Call for Checkpoints {
-    type Job = ();
-    type Reply = Arc<[PartitionRow]>;
-
-    const CAPACITY: usize = usize::MAX;
-
-    fn weight((): &()) -> usize {
-        1
+impl CommitWatch {
+    pub fn start(store: &Store) -> Self {
+        let checkpoints = Batcher::start(store.clone(), usize::MAX, |()| 1, read_checkpoints);
+        Self { store: store.clone(), checkpoints, signals: watch::Sender::new(()) }
     }
 
-    async fn run(&self, servers: &Servers, waiters: &[()]) -> StoreResult<Vec<Self::Reply>> {
-        let read = |mut session: Session| async move {
-            let rows = session.partitions().await?;
-            session.finish();
-            Ok(rows)
+    /// Never returns.
+    pub async fn listen(&self) {
+        self.store.listen_for(Signal::Committed, &self.signals).await;
+    }
+
+    /// Waits until MySQL has reached each result's checkpoint, in the same generation.
+    pub async fn write_and_wait(&self, writer: &Writer, changes: &[Change]) -> StoreResult<Vec<Written>> {
+        // From before the write, so that no signal is missed.
+        let mut signals = self.signals.subscribe();
+        let written = writer.write(changes, Urgency::Awaited).await?;
+        // Repeats may be in MySQL already, and then no signal will come.
+        if written.iter().all(|written| !written.changed) {
+            signals.mark_changed();
+        }
+        let mut wanted: Vec<Checkpoint> = written.iter().map(|written| written.durable_at).collect();
+        let looks = async {
+            while !wanted.is_empty() {
+                let _ = tokio::time::timeout(LOOK_INTERVAL, signals.changed()).await;
+                let reached = self.store.deadline().limit(self.checkpoints.submit(())).await;
+                let reached = reached.map_err(|_| StoreError::NotCommittedYet)?;
+                let generation_of = |partition: Partition| Some(reached.get(partition.index())?.generation);
+                if wanted.iter().any(|wanted| generation_of(wanted.partition) != Some(wanted.generation)) {
+                    return Err(StoreError::Superseded);
+                }
+                wanted.retain(|wanted| reached[wanted.partition.index()].stamp < wanted.stamp);
+            }
+            Ok(written)
         };
-        Ok(vec![servers.read_mysql(read).await?.into(); waiters.len()])
+        tokio::time::timeout(COMMIT_TIMEOUT, looks).await.unwrap_or(Err(StoreError::NotCommittedYet))
     }
 }
 
-impl Graph {
-    pub(super) async fn wait_until_durable(
-        &self,
-        changes: &[Change],
-        results: &[Applied],
-        mut commits: watch::Receiver<()>,
-    ) -> Result<(), Failure> {
-        let partitions = self.servers.store.redis.partitions();
-        let mut waiting: Vec<_> = changes
-            .iter()
-            .zip(results)
-            .map(|(change, applied)| {
-                (partitions.of(&change.pair.actor), applied.generation, applied.written.durable_at)
-            })
-            .collect();
-        if results.iter().all(|applied| !applied.written.changed) {
-            commits.mark_changed();
-        }
-        let polls = async {
-            while !waiting.is_empty() {
-                let _ = tokio::time::timeout(LOOK_INTERVAL, commits.changed()).await;
-                let ((), rows) =
-                    self.in_time(self.checkpoints.submit(())).await.map_err(|_| Failure::NotCommittedYet)?;
-                let row = |partition: Partition| rows.get(partition.index());
-                if waiting.iter().any(|&(partition, generation, _)| {
-                    row(partition).is_none_or(|row| row.generation != generation)
-                }) {
-                    return Err(Failure::Superseded);
-                }
-                waiting
-                    .retain(|&(partition, _, stamp)| row(partition).is_none_or(|row| row.checkpoint < stamp));
+async fn read_checkpoints(store: Store, waiters: Vec<()>) -> StoreResult<Vec<Arc<[Checkpoint]>>> {
+    Ok(vec![store.database.checkpoints().await?.into(); waiters.len()])
+}
+
+/// Hurries consumers until the Redis that is in use holds no entry up to `through` of any partition.
+/// Gives what both servers showed then.
+pub(crate) async fn for_entries(
+    store: &Store,
+    through: impl Fn(&PartitionSurvey) -> Stamp,
+) -> StoreResult<(Survey, Vec<Checkpoint>)> {
+    let mut retry = Retry::new(Duration::from_millis(2), Duration::from_millis(100));
+    loop {
+        let survey = store.survey().await?;
+        if survey.any(|partition| partition.has_entry_through(through(partition))) {
+            HURRY.call_in_every_scope(&store.redis, &store.redis.channel(Signal::Urgent)).await?;
+        } else {
+            let checkpoints = store.database.checkpoints().await?;
+            let mut both = checkpoints.iter().zip(&survey.partitions);
+            if both.all(|(mysql, redis)| mysql.generation == redis.generation) {
+                return Ok((survey, checkpoints));
             }
-            Ok(())
-        };
-        tokio::time::timeout(COMMIT_TIMEOUT, polls).await.unwrap_or(Err(Failure::NotCommittedYet))
+        }
+        retry.wait().await;
+    }
+}
+
+pub enum Drained {
+    Arrived,
+    /// The entries arrived, but Redis may have lost others before.
+    AfterRecovery,
+    /// Entries left Redis without reaching MySQL.
+    Lost,
+}
+
+/// Waits for all that was accepted by the time of `start`. Later writes do not prolong the wait; an outage does.
+pub async fn drain(store: &Store, start: &Survey) -> Drained {
+    let through = |partition: &PartitionSurvey| {
+        let then = &start.partitions[partition.partition.index()];
+        then.last.max(then.oldest.unwrap_or_default())
+    };
+    let (survey, checkpoints) = loop {
+        match for_entries(store, through).await {
+            Ok(seen) => break seen,
+            Err(_) => tokio::time::sleep(Duration::from_millis(250)).await,
+        }
+    };
+    if start.lost() > 0 || checkpoints.iter().zip(&start.partitions).any(|(now, then)| now.stamp < then.last)
+    {
+        Drained::Lost
+    } else if survey.generation() != start.generation() {
+        Drained::AfterRecovery
+    } else {
+        Drained::Arrived
+    }
+}
+
+/// For a command that reads MySQL and wants to see all that was accepted. Says whether it will.
+pub async fn catch_up(store: &Store) -> bool {
+    match store.survey().await {
+        Ok(start) if start.backlog() == 0 => true,
+        Ok(start) if start.any(|partition| !partition.consumers.is_empty()) => {
+            tokio::time::timeout(CATCH_UP_TIMEOUT, drain(store, &start)).await.is_ok()
+        }
+        _ => false,
     }
 }

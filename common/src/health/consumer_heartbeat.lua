@@ -1,21 +1,24 @@
 -- Records that a consumer is alive, or that it leaves, and removes the names of dead ones.
---   input  {consumer, flush_interval_ms? (none when it leaves), timeout_us}
+--   input  {consumer, flush_interval_ms? (none when it leaves)}
 
-local time = now()
+local call, partitions, streams = require 'call', require 'partitions', require 'streams'
+local input, scope, text = call.input, call.scope, call.text
+
+local time = call.now()
 
 local function forget_the_dead(partition, alive)
-  redis.call('ZREMRANGEBYSCORE', alive, '-inf', text(time - input.timeout_us))
-  for _, member in ipairs(redis.pcall('XINFO', 'CONSUMERS', partition.events, GROUP)) do
+  redis.call('ZREMRANGEBYSCORE', alive, '-inf', text(time - partitions.SILENCE_US))
+  for _, member in ipairs(redis.pcall('XINFO', 'CONSUMERS', partition.events, streams.GROUP)) do
     local name, pending = member[2], member[4]
     -- Deleting a consumer drops its pending entries from the group, so those are committed first.
     if pending == 0 and not redis.call('ZSCORE', alive, name) then
-      redis.call('XGROUP', 'DELCONSUMER', partition.events, GROUP, name)
+      redis.call('XGROUP', 'DELCONSUMER', partition.events, streams.GROUP, name)
     end
   end
 end
 
 for number = scope.first, scope.last do
-  local partition = read_partition(number)
+  local partition = partitions.read(number)
   if partition.state ~= 'missing' and partition.state ~= 'foreign' then
     local alive = partition.base .. 'consumers'
     if not input.flush_interval_ms then
@@ -23,10 +26,9 @@ for number = scope.first, scope.last do
     else
       redis.call('ZADD', alive, text(time), input.consumer)
       redis.call('HSET', partition.meta, 'flush_interval_ms', text(input.flush_interval_ms))
-      redis.pcall('XGROUP', 'CREATECONSUMER', partition.events, GROUP, input.consumer)
+      redis.pcall('XGROUP', 'CREATECONSUMER', partition.events, streams.GROUP, input.consumer)
     end
     redis.call('HSET', partition.meta, 'consumer_seen_at', text(time))
     forget_the_dead(partition, alive)
   end
 end
-return cmsgpack.pack(true)

@@ -6,11 +6,17 @@ use std::time::Duration;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::redis::{Cause, PartitionState, PartitionSurvey, Survey};
-use crate::{Relation, Stamp, Store, StoreResult};
+use crate::commit::dead_letters;
+use crate::import;
+use crate::model::{
+    Cause, PartitionState, PartitionSurvey, Relation, Stamp, StoreError, StoreResult, Survey,
+};
+use crate::store::Store;
 
 /// Beyond the flush interval, and beyond the time that a frozen consumer can hold a partition.
 const STALLED_AFTER: Duration = Duration::from_secs(20);
+/// For a command. MySQL gets half of it, as it does of a request's time.
+const TIMEOUT: Duration = Duration::from_secs(10);
 const RECENT: Duration = Duration::from_secs(10);
 const JUST_COMMITTED: Duration = Duration::from_secs(2);
 
@@ -57,70 +63,54 @@ pub struct PartitionStatus {
     pub last_error: Option<String>,
 }
 
-impl Store {
-    /// Fails only if Redis does not answer.
-    pub async fn status(&self, mysql_timeout: Duration) -> StoreResult<Status> {
-        let survey = self.redis.survey().await?;
-        let mut problems = problems(&survey);
-        problems.extend(self.redis.server_info().await?.unfitness());
-        let dead_letters = match tokio::time::timeout(mysql_timeout, self.ask_mysql()).await {
-            Ok(Ok((count, closed))) => {
-                problems.extend(
-                    closed
-                        .iter()
-                        .map(|relation| format!("`{relation}` is closed while an import writes to it")),
-                );
-                Some(count)
-            }
-            Ok(Err(error)) => {
-                problems.push(format!("MySQL does not answer ({error})"));
-                None
-            }
-            Err(_) => {
-                problems.push("MySQL does not answer in time".into());
-                None
-            }
-        };
-        if let Some(count @ 1..) = dead_letters {
-            problems.push(format!("dead letters: {count}; list them with `likestream dead-letters`"));
+/// Fails only if Redis does not answer.
+pub async fn status(store: &Store) -> StoreResult<Status> {
+    let usage = store.database.usage();
+    let deadline = usage.deadline();
+    let survey = deadline.limit(store.survey()).await?;
+    let mut problems = problems(&survey);
+    problems.extend(deadline.limit(store.redis.server_info()).await?.unfitness());
+    let mut dead_letters = None;
+    match tokio::time::timeout(usage.timeout_or(TIMEOUT) / 2, ask_mysql(store)).await {
+        Ok(Ok((count, importing))) => {
+            dead_letters = Some(count);
+            problems.extend(importing.into_iter().map(|name| StoreError::Importing(name).to_string()));
         }
-        let partitions = survey.partitions.iter().map(|partition| PartitionStatus {
-            partition: partition.partition.0,
-            stream_key: self.redis.stream_key(partition.partition),
-            state: partition.state,
-            backlog: partition.backlog,
-            pending: partition.pending,
-            oldest_age_ms: partition.oldest_age().map(|age| age.as_millis() as u64),
-            consumers: partition.consumers.len() as u64,
-            last_commit: partition.committed_at.map(Stamp::to_rfc3339),
-            last_error: partition.error.clone(),
-        });
-        Ok(Status {
-            backlog: survey.backlog(),
-            pinned: survey.pinned(),
-            generation: survey.generation().0,
-            entries_committed: survey.partitions.iter().map(|partition| partition.entries_committed).sum(),
-            rows_written: survey.partitions.iter().map(|partition| partition.rows_written).sum(),
-            commit_lag_ms: survey
-                .partitions
-                .iter()
-                .filter_map(commit_lag)
-                .max()
-                .unwrap_or_default()
-                .as_millis() as u64,
-            consumers: survey.partitions.iter().flat_map(|partition| partition.consumers.clone()).collect(),
-            dead_letters,
-            problems,
-            partitions: partitions.collect(),
-        })
+        Ok(Err(error)) => problems.push(format!("MySQL does not answer ({error})")),
+        Err(_) => problems.push("MySQL does not answer in time".into()),
     }
+    if let Some(count @ 1..) = dead_letters {
+        problems.push(format!("dead letters: {count}; list them with `likestream dead-letters`"));
+    }
+    let partitions = survey.partitions.iter().map(|partition| PartitionStatus {
+        partition: partition.partition.0,
+        stream_key: store.redis.keys.stream(partition.partition),
+        state: partition.state,
+        backlog: partition.backlog,
+        pending: partition.pending,
+        oldest_age_ms: partition.oldest_age().map(|age| age.as_millis() as u64),
+        consumers: partition.consumers.len() as u64,
+        last_commit: partition.committed_at.map(Stamp::to_rfc3339),
+        last_error: partition.error.clone(),
+    });
+    let longest_lag = survey.partitions.iter().filter_map(commit_lag).max().unwrap_or_default();
+    Ok(Status {
+        backlog: survey.backlog(),
+        pinned: survey.pinned(),
+        generation: survey.generation().0,
+        entries_committed: survey.partitions.iter().map(|partition| partition.entries_committed).sum(),
+        rows_written: survey.partitions.iter().map(|partition| partition.rows_written).sum(),
+        commit_lag_ms: longest_lag.as_millis() as u64,
+        consumers: survey.partitions.iter().flat_map(|partition| partition.consumers.clone()).collect(),
+        dead_letters,
+        problems,
+        partitions: partitions.collect(),
+    })
+}
 
-    async fn ask_mysql(&self) -> StoreResult<(i64, Vec<Relation>)> {
-        let mut session = self.mysql.session().await?;
-        let answers = (session.count_dead_letters().await?, session.closed_relations().await?);
-        session.finish();
-        Ok(answers)
-    }
+async fn ask_mysql(store: &Store) -> StoreResult<(i64, Vec<Relation>)> {
+    let session = &mut store.database.session().await?;
+    Ok((dead_letters::count(session).await?, import::marked_relations(session).await?))
 }
 
 fn commit_lag(partition: &PartitionSurvey) -> Option<Duration> {
@@ -152,7 +142,7 @@ fn problems(survey: &Survey) -> Vec<String> {
         PartitionState::Foreign => Some("the Redis prefix belongs to another database"),
     });
     problems.extend(closed.map(|reason| format!("requests are refused: {reason}")));
-    if let lost @ 1.. = partitions.iter().map(|partition| partition.lost).sum::<u64>() {
+    if let lost @ 1.. = survey.lost() {
         problems.push(format!("{lost} entries were removed from the streams before they were committed"));
     }
     if let Some(error) = partitions.iter().find_map(|partition| partition.error.as_ref()) {
@@ -167,13 +157,49 @@ fn problems(survey: &Survey) -> Vec<String> {
         problems
             .push(format!("an entry of partition {} has waited {waited} s for its commit", worst.partition));
     }
-    if partitions
-        .iter()
-        .any(|partition| partition.refused_at.is_some_and(|at| partition.now.since(at) < RECENT))
-    {
+    if survey.any(|partition| partition.refused_at.is_some_and(|at| partition.now.since(at) < RECENT)) {
         problems.push(
             "writes were just refused: the backlog, the pinned nodes or their memory reached a limit".into(),
         );
     }
     problems
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn healthy() -> PartitionSurvey {
+        PartitionSurvey { now: Stamp(100_000_000), consumers: vec!["one".into()], ..Default::default() }
+    }
+
+    fn seconds_ago(seconds: i64) -> Option<Stamp> {
+        Some(Stamp(healthy().now.0 - seconds * 1_000_000))
+    }
+
+    #[test]
+    fn each_fault_is_one_problem() {
+        for (partition, words) in [
+            (PartitionSurvey { consumers: Vec::new(), ..healthy() }, "no consumer has run"),
+            (
+                PartitionSurvey { consumers: Vec::new(), consumer_seen_at: seconds_ago(40), ..healthy() },
+                "for 40 s",
+            ),
+            (PartitionSurvey { state: PartitionState::Missing, ..healthy() }, "requests are refused"),
+            (PartitionSurvey { lost: 3, ..healthy() }, "3 entries were removed"),
+            (PartitionSurvey { error: Some("no".into()), ..healthy() }, "commits fail: no"),
+            (PartitionSurvey { oldest: seconds_ago(21), ..healthy() }, "has waited 21 s"),
+            (PartitionSurvey { refused_at: seconds_ago(9), ..healthy() }, "writes were just refused"),
+        ] {
+            let found = problems(&Survey { partitions: vec![partition] });
+            assert!(matches!(&found[..], [problem] if problem.contains(words)), "{words}: {found:?}");
+        }
+    }
+
+    #[test]
+    fn a_long_flush_interval_and_an_old_refusal_are_none() {
+        let slow = PartitionSurvey { oldest: seconds_ago(70), flush_interval_ms: Some(60_000), ..healthy() };
+        let refused = PartitionSurvey { refused_at: seconds_ago(10), ..healthy() };
+        assert_eq!(problems(&Survey { partitions: vec![slow, refused] }), Vec::<String>::new());
+    }
 }

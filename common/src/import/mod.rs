@@ -1,104 +1,113 @@
-//! Closing a relation while an import writes to it.
+//! Marking a relation while an import writes to it.
 //!
-//! Only MySQL knows. Closing asks for a recovery, which empties the cache; after that, loads of the relation
-//! are refused, so Redis can decide nothing about it until it is open again.
+//! Only MySQL knows of the mark. Setting it asks for a recovery, which empties the cache. After that, loads of
+//! the relation are refused, so Redis can decide nothing about it until the mark is gone.
 
-use super::session::column;
-use super::sql::{STAMP, query};
-use super::{NamedLock, Session};
-use crate::{Edge, Id, Relation, Stamp, StoreError, StoreResult};
+mod source_table;
 
-impl Session {
-    pub async fn closed_relations(&mut self) -> StoreResult<Vec<Relation>> {
-        let rows =
-            self.rows(sqlx::query("SELECT relation FROM likestream_imports WHERE token IS NOT NULL")).await?;
-        rows.iter().map(|row| Ok(Relation::stored(column(row, 0)?))).collect()
+pub use self::source_table::{SourceColumn, SourceTable};
+use crate::edges::{look_up, write_rows};
+use crate::model::{Relation, RowChange, Stamp, StoreError, StoreResult};
+use crate::service::random_token;
+use crate::store::{Database, NamedLock, Session, database_row};
+
+/// Shows that an import is alive. Without it, a consumer removes the import's mark.
+pub struct ImportLock {
+    session: Session,
+    relation: Relation,
+}
+
+/// Writes to a marked relation.
+#[derive(Clone)]
+pub struct ImportWriter {
+    database: Database,
+    relation: Relation,
+    token: String,
+}
+
+/// Marks the relation. Wait for the recovery before you write. `latest` is the latest time in the source.
+pub async fn begin(
+    database: &Database,
+    relation: &Relation,
+    latest: Stamp,
+) -> StoreResult<(ImportLock, ImportWriter)> {
+    let mut session = database.session().await?;
+    if !session.try_lock(NamedLock::Import(relation), 5).await? {
+        return Err(StoreError::Setup(format!(
+            "another import is writing to `{relation}`; try again when it has ended"
+        )));
     }
-
-    pub async fn latest_import(&mut self) -> StoreResult<Stamp> {
-        let latest: Option<i64> =
-            self.value(sqlx::query("SELECT MAX(latest) FROM likestream_imports")).await?;
-        Ok(Stamp(latest.unwrap_or(0)))
-    }
-
-    /// The caller holds the relation's import lock, and waits for the recovery before it writes.
-    pub async fn close_relation(
-        &mut self,
-        relation: &Relation,
-        token: &str,
-        latest: Stamp,
-    ) -> StoreResult<()> {
+    let token = &random_token();
+    let mark = |mut session: Session| async move {
         let statement = "INSERT INTO likestream_imports (relation, token, latest) VALUES (?, ?, ?) \
              ON DUPLICATE KEY UPDATE token = VALUES(token), latest = GREATEST(latest, VALUES(latest))";
-        self.begin().await?;
-        self.execute(sqlx::query(statement).bind(relation.as_str()).bind(token).bind(latest.0)).await?;
-        self.want_recovery().await?;
-        self.commit().await
+        let mut transaction = session.begin().await?;
+        let mark = sqlx::query(statement).bind(relation.as_str()).bind(token).bind(latest.0);
+        transaction.execute(mark).await?;
+        database_row::want_recovery(&mut transaction).await?;
+        transaction.commit().await
+    };
+    // A recovery that commits a large backlog can hold the row that this needs.
+    database.retry_on_contention(mark).await?;
+    let writer =
+        ImportWriter { database: database.clone(), relation: relation.clone(), token: token.clone() };
+    Ok((ImportLock { session, relation: relation.clone() }, writer))
+}
+
+impl ImportLock {
+    /// Call every few seconds: MySQL ends an idle session, and with it the lock.
+    pub async fn keep_alive(&mut self) -> StoreResult<()> {
+        self.session.check_is_primary().await
     }
 
-    /// Keeps the relation closed until the caller's transaction ends, or fails if it has been reopened.
-    pub async fn hold_closed(&mut self, relation: &Relation, token: &str) -> StoreResult<()> {
-        let statement =
-            "SELECT 1 FROM likestream_imports WHERE relation = ? AND token = ? LOCK IN SHARE MODE";
-        if self.rows(sqlx::query(statement).bind(relation.as_str()).bind(token)).await?.is_empty() {
-            return Err(StoreError::Setup(format!(
-                "`{relation}` was reopened, because this import seemed dead"
-            )));
-        }
+    pub async fn end_import(mut self) -> StoreResult<()> {
+        remove_mark(&mut self.session, &self.relation).await?;
+        self.session.close().await;
         Ok(())
     }
+}
 
-    /// The caller holds the relation's import lock.
-    pub async fn reopen_relation(&mut self, relation: &Relation) -> StoreResult<()> {
-        self.execute(
-            sqlx::query("UPDATE likestream_imports SET token = NULL WHERE relation = ?")
-                .bind(relation.as_str()),
-        )
-        .await
-    }
-
-    /// Reopens the relations whose import has died, and gives them.
-    pub async fn reopen_abandoned(&mut self) -> StoreResult<Vec<Relation>> {
-        let mut reopened = Vec::new();
-        for relation in self.closed_relations().await? {
-            if self.try_lock(NamedLock::Import(&relation), 0).await? {
-                self.reopen_relation(&relation).await?;
-                self.unlock(NamedLock::Import(&relation)).await?;
-                reopened.push(relation);
+impl ImportWriter {
+    /// One transaction, which keeps the counts exact.
+    pub async fn write(self, changes: Vec<RowChange>) -> StoreResult<()> {
+        let (Self { database, relation, token }, changes) = (&self, &changes);
+        let write = |mut session: Session| async move {
+            let mut transaction = session.begin().await?;
+            // Keeps the mark until the transaction ends.
+            let hold = "SELECT 1 FROM likestream_imports WHERE relation = ? AND token = ? LOCK IN SHARE MODE";
+            if transaction.rows(sqlx::query(hold).bind(relation.as_str()).bind(token)).await?.is_empty() {
+                return Err(StoreError::Setup(format!(
+                    "`{relation}` serves requests again, because this import seemed dead"
+                )));
             }
-        }
-        Ok(reopened)
-    }
-
-    /// A relation's edges in key order, from an actor and a target on, with them or without.
-    pub async fn edges_from(
-        &mut self,
-        relation: &Relation,
-        start: Option<&Edge>,
-        includes_start: bool,
-        limit: usize,
-    ) -> StoreResult<Vec<Edge>> {
-        let statement = format!(
-            "SELECT e.actor, e.target, {STAMP} FROM likestream_edges e FORCE INDEX (PRIMARY) WHERE e.relation = ? \
-             AND (e.actor > ? OR (e.actor = ? AND e.target {} ?)) ORDER BY e.actor, e.target LIMIT ?",
-            if includes_start { ">=" } else { ">" }
-        );
-        let (actor, target) = start.map_or(("", ""), |edge| (edge.actor.as_str(), edge.target.as_str()));
-        let query =
-            query(statement).bind(relation.as_str()).bind(actor).bind(actor).bind(target).bind(limit as u64);
-        let edge = |row| {
-            let (actor, target) = (Id::stored(column(row, 0)?), Id::stored(column(row, 1)?));
-            Ok(Edge { actor, target, created_at: Stamp(column(row, 2)?) })
+            write_rows(&mut transaction, changes).await?;
+            transaction.commit().await
         };
-        self.rows(query).await?.iter().map(edge).collect()
+        database.retry_on_contention(write).await
     }
+}
 
-    /// All later reads see one moment, and may be an hour apart. Close the session afterwards.
-    pub async fn begin_long_read(&mut self) -> StoreResult<()> {
-        self.run(
-            "SET SESSION wait_timeout = 3600, SESSION net_write_timeout = 3600; \
-             SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY",
-        )
-        .await
+pub async fn end_dead_imports(database: &Database) -> StoreResult<()> {
+    let session = &mut database.session().await?;
+    for relation in marked_relations(session).await? {
+        if session.try_lock(NamedLock::Import(&relation), 0).await? {
+            remove_mark(session, &relation).await?;
+            session.unlock(NamedLock::Import(&relation)).await?;
+            tracing::warn!(%relation, "reopened a relation whose import died; run that import again to finish it");
+        }
     }
+    Ok(())
+}
+
+pub(crate) async fn marked_relations(session: &mut Session) -> StoreResult<Vec<Relation>> {
+    Ok(look_up(session, &[], &[]).await?.importing)
+}
+
+pub(crate) async fn latest_imported_time(session: &mut Session) -> StoreResult<Stamp> {
+    Ok(Stamp(session.value(sqlx::query("SELECT MAX(latest) FROM likestream_imports")).await?.unwrap_or(0)))
+}
+
+async fn remove_mark(session: &mut Session, relation: &Relation) -> StoreResult<()> {
+    let statement = "UPDATE likestream_imports SET token = NULL WHERE relation = ?";
+    session.execute(sqlx::query(statement).bind(relation.as_str())).await.map(drop)
 }

@@ -1,16 +1,10 @@
 //! Reading an application's own table or view.
 
-use std::time::Duration;
-
-use futures_util::TryStreamExt;
 use sqlx::AssertSqlSafe;
+use sqlx::mysql::MySqlRow;
 
-use super::Session;
-use super::session::{column, limited};
-use crate::{StoreError, StoreResult};
-
-/// A view may have to be worked out whole before its first row.
-const ROW_TIMEOUT: Duration = Duration::from_hours(1);
+use crate::model::{StoreError, StoreResult};
+use crate::store::{Database, column};
 
 pub struct SourceTable {
     quoted_name: String,
@@ -38,42 +32,46 @@ fn quote(identifier: &str) -> String {
     format!("`{}`", identifier.replace('`', "``"))
 }
 
-impl Session {
+impl SourceTable {
     /// `name` is `table` or `database.table`.
-    pub async fn describe_table(&mut self, name: &str) -> StoreResult<SourceTable> {
+    pub async fn describe(database: &Database, name: &str) -> StoreResult<Self> {
+        let mut session = database.session().await?;
         let parts: Vec<String> = name.splitn(2, '.').map(|part| quote(part.trim_matches('`'))).collect();
         let quoted_name = parts.join(".");
         let mut columns = Vec::new();
-        for row in self.rows_unprepared(format!("SHOW COLUMNS FROM {quoted_name}")).await? {
+        for row in session.rows(AssertSqlSafe(format!("SHOW COLUMNS FROM {quoted_name}"))).await? {
             columns.push(SourceColumn { name: column(&row, 0)?, sql_type: column(&row, 1)? });
         }
-        let key =
-            self.rows_unprepared(format!("SHOW KEYS FROM {quoted_name} WHERE Key_name = 'PRIMARY'")).await?;
+        let key = session
+            .rows(AssertSqlSafe(format!("SHOW KEYS FROM {quoted_name} WHERE Key_name = 'PRIMARY'")))
+            .await?;
         let key = key.iter().map(|row| column(row, 4)).collect::<StoreResult<_>>()?;
-        Ok(SourceTable { quoted_name, columns, key })
+        Ok(Self { quoted_name, columns, key })
     }
 
     /// Calls `take` for each row of one snapshot, in key order, with the wanted columns and then the key as text.
-    pub async fn read_table<E: From<StoreError>>(
-        &mut self,
-        table: &SourceTable,
+    pub async fn read<E: From<StoreError>>(
+        &self,
+        database: &Database,
         wanted: &[usize],
         mut take: impl FnMut(&[Option<&[u8]>]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let expression = |&index: &usize| match &table.columns[index] {
+        let expression = |&index: &usize| match &self.columns[index] {
             column if column.is_timestamp() => format!("CONCAT({}, 'Z')", quote(&column.name)),
             column => quote(&column.name),
         };
-        let key: Vec<String> = table.key.iter().map(|name| quote(name)).collect();
+        let key: Vec<String> = self.key.iter().map(|name| quote(name)).collect();
         let selected: Vec<String> = wanted.iter().map(expression).chain(key.iter().cloned()).collect();
         let order = if key.is_empty() { String::new() } else { format!("ORDER BY {}", key.join(", ")) };
-        let statement = format!("SELECT {} FROM {} {order}", selected.join(", "), table.quoted_name);
-        self.run("SET SESSION time_zone = '+00:00'").await?;
-        self.begin_long_read().await?;
-        let mut rows = sqlx::raw_sql(AssertSqlSafe(statement)).fetch(&mut self.connection);
-        while let Some(row) = limited(ROW_TIMEOUT, rows.try_next()).await? {
-            take(&(0..selected.len()).map(|index| column(&row, index)).collect::<StoreResult<Vec<_>>>()?)?;
-        }
+        let statement = format!("SELECT {} FROM {} {order}", selected.join(", "), self.quoted_name);
+        let mut session = database.session().await?;
+        session.freeze_for_long_read().await?;
+        let take_row = |row: &MySqlRow| {
+            let cells: StoreResult<Vec<_>> = (0..selected.len()).map(|index| column(row, index)).collect();
+            take(&cells?)
+        };
+        session.for_each_row(statement, take_row).await?;
+        session.close().await;
         Ok(())
     }
 }

@@ -1,12 +1,12 @@
-use std::fmt;
+use std::collections::BTreeMap;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Id, Relation, Stamp};
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     Actor,
@@ -33,7 +33,8 @@ impl Role {
 }
 
 /// One actor or one target in one relation. Ordered like the key of `likestream_counts`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[display("{relation} {} {id:?}", role.as_str())]
 pub struct Node {
     pub relation: Relation,
     pub role: Role,
@@ -54,13 +55,7 @@ impl Node {
     }
 }
 
-impl fmt::Display for Node {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} {} {:?}", self.relation, self.role.as_str(), self.id)
-    }
-}
-
-/// The place of an edge, linked or not. Ordered like the key of `likestream_edges`.
+/// The two ids of an edge, linked or not. Ordered like the key of `likestream_edges`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Pair {
     pub relation: Relation,
@@ -110,4 +105,15 @@ impl LastChange {
     pub fn created_at(self) -> Option<Stamp> {
         self.linked.then_some(self.stamp)
     }
+}
+
+/// What a batch comes to: the last change of each of its pairs.
+pub type FinalState = BTreeMap<Pair, LastChange>;
+
+/// A pair's `created_at` in MySQL, and what it is to be. `None` means no row.
+#[derive(Clone, Debug)]
+pub struct RowChange {
+    pub pair: Pair,
+    pub from: Option<Stamp>,
+    pub to: Option<Stamp>,
 }

@@ -3,24 +3,21 @@
 //! An entry's id is its stamp, as `<milliseconds>-<microseconds>`. Its one field, `e`, holds the
 //! MessagePack array `[version, relation, actor, target, linked]`.
 
-use std::fmt;
+use derive_more::Display;
 
 use super::{Change, Id, Pair, Relation, Stamp};
 
 pub const VERSION: u64 = 1;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize)]
+#[display("{milliseconds}-{sequence}")]
+#[serde(try_from = "String")]
 pub struct EntryId {
     milliseconds: u64,
     sequence: u64,
 }
 
 impl EntryId {
-    pub fn parse(text: &str) -> Option<Self> {
-        let (milliseconds, sequence) = text.split_once('-')?;
-        Some(Self { milliseconds: milliseconds.parse().ok()?, sequence: sequence.parse().ok()? })
-    }
-
     pub fn stamp(self) -> Stamp {
         let microseconds = self.milliseconds.saturating_mul(1000).saturating_add(self.sequence.min(999));
         Stamp(microseconds.try_into().unwrap_or(i64::MAX))
@@ -31,9 +28,12 @@ impl EntryId {
     }
 }
 
-impl fmt::Display for EntryId {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}-{}", self.milliseconds, self.sequence)
+impl TryFrom<String> for EntryId {
+    type Error = std::num::ParseIntError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let (milliseconds, sequence) = text.split_once('-').unwrap_or_default();
+        Ok(Self { milliseconds: milliseconds.parse()?, sequence: sequence.parse()? })
     }
 }
 

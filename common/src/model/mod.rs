@@ -1,16 +1,25 @@
 //! The words of the product as types. Nothing here does I/O.
 
+mod cause;
 mod edge;
 pub mod entry;
+mod error;
 mod id;
 mod page;
 mod partition;
+mod question;
 mod relation;
 mod stamp;
+mod survey;
 
-pub use edge::{Change, Edge, LastChange, Node, Pair, Role};
+pub use cause::Cause;
+pub use edge::{Change, Edge, FinalState, LastChange, Node, Pair, Role, RowChange};
+pub use error::{MysqlError, StoreError, StoreResult};
 pub use id::{Id, IdError};
 pub use page::{Link, Page};
-pub use partition::{Generation, Partition, Partitions};
-pub use relation::{Relation, RelationRule, Relations, Visibility};
+pub use partition::{Checkpoint, Generation, Identity, Partition, Partitions, Ticket};
+pub use question::{Answer, Question};
+pub use relation::{Rate, Relation, RelationRule, Relations, Visibility};
+pub(crate) use stamp::Score;
 pub use stamp::Stamp;
+pub use survey::{PartitionState, PartitionSurvey, Survey};

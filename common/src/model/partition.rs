@@ -1,10 +1,11 @@
-use std::fmt;
-
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
-use super::Id;
+use super::{Id, Stamp};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Display, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(transparent)]
 pub struct Partition(pub u16);
 
@@ -14,14 +15,8 @@ impl Partition {
     }
 }
 
-impl fmt::Display for Partition {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(formatter)
-    }
-}
-
 /// How many partitions a database has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq)]
 pub struct Partitions(u16);
 
 impl Partitions {
@@ -51,6 +46,28 @@ impl Partitions {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Generation(pub i64);
+
+/// What ties Redis's keys to one database.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub database_id: String,
+    pub partitions: Partitions,
+}
+
+/// A partition's row in MySQL: all its entries up to the stamp are committed.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Checkpoint {
+    pub partition: Partition,
+    pub stamp: Stamp,
+    pub generation: Generation,
+}
+
+/// What Redis showed before a query of MySQL began. Redis judges by it whether the rows are stale.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ticket {
+    pub generation: Generation,
+    pub watermark: Stamp,
+}
 
 #[cfg(test)]
 mod tests {

@@ -1,14 +1,15 @@
-use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
+use std::time::Duration;
 
+use derive_more::Display;
 use serde::Serialize;
 
 const MAX_NAME_BYTES: usize = 32;
 const SYSTEM_PATHS: [&str; 5] = ["events", "purges", "changes", "status", "me"];
 
 /// A kind of edge, such as `like` or `follow`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(transparent)]
 pub struct Relation(Arc<str>);
 
@@ -31,12 +32,6 @@ impl Relation {
 
     pub fn as_str(&self) -> &str {
         &self.0
-    }
-}
-
-impl fmt::Display for Relation {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0)
     }
 }
 
@@ -82,6 +77,13 @@ impl FromStr for RelationRule {
         }
         Ok(Self { relation, allows_self_links, visibility })
     }
+}
+
+/// The most writes that one actor may make in a window of time.
+#[derive(Clone, Copy, Debug)]
+pub struct Rate {
+    pub writes: u32,
+    pub window: Duration,
 }
 
 /// The relations that an ingest process serves.

@@ -1,20 +1,8 @@
 use std::time::Duration;
 
-use futures_util::future::select_ok;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use super::script::{Script, script};
-use super::{Cause, Redis, Scope};
-use crate::settings::BacklogSettings;
-use crate::{Generation, Partition, Stamp, StoreError, StoreResult};
-
-static SURVEY: Script = script!("store/survey", "store/redis/streams");
-static RAISE_CLOCK: Script = script!("purge/raise_clock");
-static INGEST_HEARTBEAT: Script = script!("health/ingest_heartbeat");
-
-/// A process that has been silent for this long counts as gone.
-pub(super) const SILENCE_US: u64 = 5_000_000;
+use super::{Cause, Generation, Partition, Stamp};
 
 /// All partitions as Redis sees them.
 #[derive(Debug)]
@@ -22,7 +10,7 @@ pub struct Survey {
     pub partitions: Vec<PartitionSurvey>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 pub struct PartitionSurvey {
     pub partition: Partition,
     /// By the clock of the partition's server.
@@ -55,16 +43,17 @@ pub struct PartitionSurvey {
     /// When a write last met a full backlog.
     pub refused_at: Option<Stamp>,
     /// As an ingest last told the first partition.
-    max_backlog: Option<u32>,
-    max_pinned: Option<u32>,
+    pub max_backlog: Option<u32>,
+    pub max_pinned: Option<u32>,
     pub error: Option<String>,
     /// Why the partition is paused.
     pub cause: Option<Cause>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum PartitionState {
+    #[default]
     Open,
     /// A recovery is under way.
     Paused,
@@ -81,6 +70,10 @@ impl Survey {
         self.partitions.iter().all(|partition| partition.state == PartitionState::Open)
     }
 
+    pub fn any(&self, test: impl Fn(&PartitionSurvey) -> bool) -> bool {
+        self.partitions.iter().any(test)
+    }
+
     pub fn backlog(&self) -> u64 {
         self.partitions.iter().map(|partition| partition.backlog).sum()
     }
@@ -89,12 +82,9 @@ impl Survey {
         self.partitions.iter().map(|partition| partition.pinned).sum()
     }
 
-    /// The lower of these limits and those of the service.
-    pub(crate) fn tighten(&self, limits: BacklogSettings) -> BacklogSettings {
-        self.partitions.iter().fold(limits, |limits, told| BacklogSettings {
-            max_backlog: limits.max_backlog.min(told.max_backlog.unwrap_or(u32::MAX)),
-            max_pinned: limits.max_pinned.min(told.max_pinned.unwrap_or(u32::MAX)),
-        })
+    /// Entries that something other than a consumer took out of the streams.
+    pub fn lost(&self) -> u64 {
+        self.partitions.iter().map(|partition| partition.lost).sum()
     }
 
     pub fn generation(&self) -> Generation {
@@ -107,44 +97,12 @@ impl Survey {
 }
 
 impl PartitionSurvey {
+    /// Whether an entry up to this stamp is not yet committed.
+    pub fn has_entry_through(&self, stamp: Stamp) -> bool {
+        self.oldest.is_some_and(|oldest| oldest <= stamp)
+    }
+
     pub fn oldest_age(&self) -> Option<Duration> {
         self.oldest.map(|oldest| self.now.since(oldest))
-    }
-}
-
-impl Redis {
-    pub async fn survey(&self) -> StoreResult<Survey> {
-        let scopes: Vec<Vec<PartitionSurvey>> =
-            self.call_everywhere(&SURVEY, json!({ "timeout_us": SILENCE_US })).await?;
-        Ok(Survey { partitions: scopes.into_iter().flatten().collect() })
-    }
-
-    /// A stamp that no change before the survey is above, and that every change after the call is above.
-    pub(crate) async fn draw_line(&self, survey: &Survey) -> StoreResult<Stamp> {
-        let clocks = survey.partitions.iter().map(|partition| partition.clock.max(partition.now));
-        let line = clocks.max().filter(|_| survey.is_open()).ok_or(StoreError::Closed)?;
-        self.call_everywhere::<bool>(&RAISE_CLOCK, line).await.map(|_| line)
-    }
-
-    /// Succeeds as soon as one scope serves, so that one node of a cluster cannot make every ingest unready.
-    pub async fn check_any_open(&self) -> StoreResult<()> {
-        let check = async |scope| {
-            let partitions = self.call(scope, &SURVEY, json!({ "timeout_us": SILENCE_US })).await?;
-            if (Survey { partitions }).is_open() { Ok(()) } else { Err(StoreError::Closed) }
-        };
-        select_ok(self.scopes().map(|scope| Box::pin(check(scope)))).await.map(drop)
-    }
-
-    pub async fn ingest_heartbeat(
-        &self,
-        ingest: &str,
-        limits: BacklogSettings,
-        is_leaving: bool,
-    ) -> StoreResult<()> {
-        let input = json!({
-            "ingest": ingest, "max_backlog": limits.max_backlog, "max_pinned": limits.max_pinned,
-            "is_leaving": is_leaving, "timeout_us": SILENCE_US,
-        });
-        self.call::<bool>(Scope::FIRST, &INGEST_HEARTBEAT, input).await.map(drop)
     }
 }

@@ -1,19 +1,41 @@
-//! Accepting a purge. Consumers run it.
+//! Removing every edge of some nodes. This file accepts a purge; consumers run it.
 
-use crate::mysql::{Purge, PurgeJob, PurgeState};
-use crate::settings::BacklogSettings;
-use crate::{Node, Store, StoreResult};
+pub(crate) mod progress;
+mod run;
 
-impl Store {
-    /// `limits` are those of live writes. The purge keeps to a share of them.
-    pub async fn start_purge(&self, nodes: &[Node], limits: BacklogSettings) -> StoreResult<Purge> {
-        let id = format!("{:032x}", rand::random::<u128>());
-        let survey = self.redis.survey().await?;
-        let job =
-            PurgeJob { id, cutoff: self.redis.draw_line(&survey).await?, limits: survey.tighten(limits) };
-        let mut session = self.mysql.session().await?;
-        session.add_purge(&job, nodes).await?;
-        session.finish();
-        Ok(Purge { id: job.id, state: PurgeState::Running, removed: 0, accepted_at: job.cutoff.to_rfc3339() })
+pub use self::progress::{Purge, find, recent};
+pub use self::run::run_purges;
+use crate::model::{Node, Stamp, StoreError, StoreResult};
+use crate::service::{BacklogSettings, random_token};
+use crate::store::{Script, Store};
+
+static RAISE_CLOCK: Script<Stamp, ()> = Script::new(include_str!("raise_clock.lua"), &[]);
+
+/// `limits` are those of live writes. The purge keeps to a share of them, or of the ingests' if those are lower.
+pub async fn start(store: &Store, nodes: &[Node], limits: BacklogSettings) -> StoreResult<Purge> {
+    let mut deadline = store.deadline();
+    loop {
+        if let Some(purge) = deadline.attempt(accept(store, nodes, limits)).await? {
+            return Ok(purge);
+        }
     }
+}
+
+async fn accept(store: &Store, nodes: &[Node], mut limits: BacklogSettings) -> StoreResult<Purge> {
+    let survey = store.survey().await?;
+    if !survey.is_open() {
+        return Err(StoreError::Closed);
+    }
+    // No change so far is above the cutoff, and every change after the script will be.
+    let mut cutoff = Stamp::default();
+    for partition in &survey.partitions {
+        cutoff = cutoff.max(partition.clock).max(partition.now);
+        limits.max_backlog = limits.max_backlog.min(partition.max_backlog.unwrap_or(u32::MAX));
+        limits.max_pinned = limits.max_pinned.min(partition.max_pinned.unwrap_or(u32::MAX));
+    }
+    RAISE_CLOCK.call_in_every_scope(&store.redis, &cutoff).await?;
+    let purge = Purge { id: random_token(), cutoff, removed: 0, is_done: false, limits };
+    let _turn = store.database.side_turn().await;
+    progress::add(&mut store.database.session().await?, &purge, nodes).await?;
+    Ok(purge)
 }

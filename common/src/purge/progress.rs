@@ -1,180 +1,129 @@
-//! Purge jobs, and the nodes that each has yet to clear.
+//! What MySQL keeps of each purge: its row, and the nodes that it has yet to clear.
 
-use serde::Serialize;
 use sqlx::mysql::MySqlRow;
-use utoipa::ToSchema;
 
-use super::Session;
-use super::session::column;
-use super::sql::{NOW, json, json_table, query};
-use crate::settings::BacklogSettings;
-use crate::{Id, Link, Node, Relation, Role, Stamp, StoreError, StoreResult};
+use crate::model::{Id, Node, Relation, Role, Stamp, StoreError, StoreResult};
+use crate::service::BacklogSettings;
+use crate::store::sql::{Bind, NOW, json_nodes, json_table, query};
+use crate::store::{Database, Session, column};
 
 const MAX_RUNNING: i64 = 10_000;
 const KEPT_US: i64 = 7 * 24 * 3600 * 1_000_000;
-const SELECT: &str = "SELECT id, cutoff, removed, finished_at FROM likestream_jobs";
-const THIS_NODE: &str = "job = ? AND relation = ? AND role = ? AND id = ?";
+const SELECT: &str = "SELECT id, cutoff, removed, finished_at, max_backlog, max_pinned FROM likestream_jobs";
+const THIS_NODE: &str = "job = ? AND role = ? AND relation = ? AND id = ?";
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug)]
 pub struct Purge {
     pub id: String,
-    pub state: PurgeState,
+    /// When it was accepted. Edges that were linked later stay.
+    pub cutoff: Stamp,
     /// Edges that are gone from MySQL so far.
     pub removed: i64,
-    #[schema(format = DateTime)]
-    pub accepted_at: String,
+    pub is_done: bool,
+    pub(super) limits: BacklogSettings,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum PurgeState {
-    Running,
-    Done,
-}
-
-/// What a consumer needs to run a purge.
-#[derive(Clone, Debug)]
-pub struct PurgeJob {
-    pub id: String,
-    /// Edges that were linked later stay.
-    pub cutoff: Stamp,
-    pub limits: BacklogSettings,
-}
-
-fn purge(row: &MySqlRow) -> StoreResult<Purge> {
-    let is_done = column::<Option<i64>>(row, 3)?.is_some();
+fn from_row(row: &MySqlRow) -> StoreResult<Purge> {
     Ok(Purge {
         id: column(row, 0)?,
-        state: if is_done { PurgeState::Done } else { PurgeState::Running },
+        cutoff: Stamp(column(row, 1)?),
         removed: column(row, 2)?,
-        accepted_at: Stamp(column(row, 1)?).to_rfc3339(),
+        is_done: column::<Option<i64>>(row, 3)?.is_some(),
+        limits: BacklogSettings { max_backlog: column(row, 4)?, max_pinned: column(row, 5)? },
     })
 }
 
-impl Session {
-    pub(crate) async fn add_purge(&mut self, job: &PurgeJob, nodes: &[Node]) -> StoreResult<()> {
-        let running = "SELECT COUNT(*) FROM likestream_jobs WHERE finished_at IS NULL";
-        if self.value::<i64>(sqlx::query(running)).await? >= MAX_RUNNING {
-            return Err(StoreError::Full);
+pub async fn find(database: &Database, id: &str) -> StoreResult<Option<Purge>> {
+    let read = |mut session: Session| async move {
+        session.rows(query(format!("{SELECT} WHERE id = ?")).bind(id)).await
+    };
+    database.side_read(read).await?.first().map(from_row).transpose()
+}
+
+/// The oldest that are running, and the last that were finished.
+pub async fn recent(database: &Database, each: u32) -> StoreResult<Vec<Purge>> {
+    let read = |mut session: Session| async move {
+        let mut purges = oldest_running(&mut session, each).await?;
+        let finished = format!("{SELECT} WHERE finished_at IS NOT NULL ORDER BY finished_at DESC LIMIT ?");
+        for row in session.rows(query(finished).bind(each)).await? {
+            purges.push(from_row(&row)?);
         }
-        self.begin().await?;
-        let statement =
-            "INSERT INTO likestream_jobs (id, cutoff, max_backlog, max_pinned) VALUES (?, ?, ?, ?)";
-        let BacklogSettings { max_backlog, max_pinned } = job.limits;
-        self.execute(
-            sqlx::query(statement).bind(&job.id).bind(job.cutoff.0).bind(max_backlog).bind(max_pinned),
-        )
-        .await?;
-        let statement = format!(
-            "INSERT INTO likestream_job_nodes (job, relation, role, id) SELECT DISTINCT ?, j.relation, j.role, j.id FROM {}",
-            json_table("role", "id")
-        );
-        let rows = json(nodes.iter().map(|node| (&node.relation, node.role, &node.id)));
-        self.execute(query(statement).bind(&job.id).bind(rows)).await?;
-        self.commit().await
-    }
+        Ok(purges)
+    };
+    database.side_read(read).await
+}
 
-    pub async fn purge(&mut self, id: &str) -> StoreResult<Option<Purge>> {
-        self.rows(query(format!("{SELECT} WHERE id = ?")).bind(id)).await?.first().map(purge).transpose()
-    }
+pub async fn oldest_running(session: &mut Session, limit: u32) -> StoreResult<Vec<Purge>> {
+    let statement = format!("{SELECT} WHERE finished_at IS NULL ORDER BY cutoff LIMIT ?");
+    session.rows(query(statement).bind(limit)).await?.iter().map(from_row).collect()
+}
 
-    /// The oldest running ones, and the last that were finished.
-    pub async fn recent_purges(&mut self, each: u32) -> StoreResult<Vec<Purge>> {
-        let mut rows = Vec::new();
-        for rest in ["IS NULL ORDER BY cutoff", "IS NOT NULL ORDER BY finished_at DESC"] {
-            rows.extend(
-                self.rows(query(format!("{SELECT} WHERE finished_at {rest} LIMIT ?")).bind(each)).await?,
-            );
-        }
-        rows.iter().map(purge).collect()
-    }
+pub async fn latest_running_cutoff(session: &mut Session) -> StoreResult<Stamp> {
+    let statement = "SELECT MAX(cutoff) FROM likestream_jobs WHERE finished_at IS NULL";
+    Ok(Stamp(session.value(sqlx::query(statement)).await?.unwrap_or(0)))
+}
 
-    pub async fn oldest_running_purges(&mut self, limit: u32) -> StoreResult<Vec<PurgeJob>> {
-        let statement = "SELECT id, cutoff, max_backlog, max_pinned FROM likestream_jobs \
-             WHERE finished_at IS NULL ORDER BY cutoff LIMIT ?";
-        let job = |row| {
-            let limits = BacklogSettings { max_backlog: column(row, 2)?, max_pinned: column(row, 3)? };
-            Ok(PurgeJob { id: column(row, 0)?, cutoff: Stamp(column(row, 1)?), limits })
-        };
-        self.rows(sqlx::query(statement).bind(limit)).await?.iter().map(job).collect()
+pub async fn add(session: &mut Session, purge: &Purge, nodes: &[Node]) -> StoreResult<()> {
+    let running = "SELECT COUNT(*) FROM likestream_jobs WHERE finished_at IS NULL";
+    if session.value(sqlx::query(running)).await? >= Some(MAX_RUNNING) {
+        return Err(StoreError::TooManyPurges);
     }
+    let mut transaction = session.begin().await?;
+    let insert = "INSERT INTO likestream_jobs (id, cutoff, max_backlog, max_pinned) VALUES (?, ?, ?, ?)";
+    let insert = query(insert).bind(&purge.id).bind(purge.cutoff.0);
+    transaction.execute(insert.bind(purge.limits.max_backlog).bind(purge.limits.max_pinned)).await?;
+    let statement = format!(
+        "INSERT INTO likestream_job_nodes (job, relation, role, id) SELECT DISTINCT ?, j.relation, j.role, j.id FROM {}",
+        json_table("role", "id")
+    );
+    transaction.execute(query(statement).bind(&purge.id).bind(json_nodes(nodes))).await?;
+    transaction.commit().await
+}
 
-    pub async fn next_node_to_purge(&mut self, job: &PurgeJob) -> StoreResult<Option<Node>> {
-        let statement = "SELECT relation, role, id FROM likestream_job_nodes WHERE job = ? ORDER BY relation, role, id LIMIT 1";
-        let node = |row| {
-            let role =
-                if column::<&str>(row, 1)? == Role::Actor.as_str() { Role::Actor } else { Role::Target };
-            Ok(Node { relation: Relation::stored(column(row, 0)?), role, id: Id::stored(column(row, 2)?) })
-        };
-        self.rows(sqlx::query(statement).bind(&job.id)).await?.first().map(node).transpose()
-    }
+pub async fn next_node(session: &mut Session, purge: &Purge) -> StoreResult<Option<Node>> {
+    let statement = "SELECT relation, role, id FROM likestream_job_nodes WHERE job = ? ORDER BY relation, role, id LIMIT 1";
+    let node = |row| {
+        let role = if column::<&str>(row, 1)? == Role::Actor.as_str() { Role::Actor } else { Role::Target };
+        Ok(Node { relation: Relation::stored(column(row, 0)?), role, id: Id::stored(column(row, 2)?) })
+    };
+    session.rows(sqlx::query(statement).bind(&purge.id)).await?.first().map(node).transpose()
+}
 
-    /// The node's links that the job is to remove, newest first.
-    pub async fn links_to_purge(
-        &mut self,
-        job: &PurgeJob,
-        node: &Node,
-        after: Option<&Link>,
-        limit: usize,
-    ) -> StoreResult<Vec<Link>> {
-        let start = Link(Stamp(job.cutoff.0 + 1), Id::stored(""));
-        self.links(node, Some(after.unwrap_or(&start)), limit).await
-    }
+/// Adds to `removed` what the node has lost since it was last counted, so that no crash miscounts.
+pub async fn recount(session: &mut Session, purge: &Purge, node: &Node, is_clear: bool) -> StoreResult<()> {
+    let of_node = |sql: String| query(sql).bind(&purge.id).bind(node.role.as_str()).bind_node(node);
+    let mut transaction = session.begin().await?;
+    let lock = format!("SELECT remaining FROM likestream_job_nodes WHERE {THIS_NODE} FOR UPDATE");
+    let before: Option<i64> = transaction.value(of_node(lock)).await?;
+    let remaining = if is_clear { 0 } else { count_through(&mut transaction, node, purge.cutoff).await? };
+    let statement = if is_clear {
+        format!("DELETE FROM likestream_job_nodes WHERE {THIS_NODE}")
+    } else {
+        format!("UPDATE likestream_job_nodes SET remaining = {remaining} WHERE {THIS_NODE}")
+    };
+    transaction.execute(of_node(statement)).await?;
+    let add = sqlx::query("UPDATE likestream_jobs SET removed = removed + ? WHERE id = ?");
+    transaction.execute(add.bind(before.map_or(0, |before| before - remaining)).bind(&purge.id)).await?;
+    transaction.commit().await
+}
 
-    /// Adds to `removed` what the node has lost since it was last counted, so that no crash miscounts.
-    pub async fn note_purged(&mut self, job: &PurgeJob, node: &Node, is_clear: bool) -> StoreResult<()> {
-        let of_node = |statement: String| {
-            query(statement)
-                .bind(&job.id)
-                .bind(node.relation.as_str())
-                .bind(node.role.as_str())
-                .bind(node.id.as_str())
-        };
-        self.begin().await?;
-        let lock = format!("SELECT remaining FROM likestream_job_nodes WHERE {THIS_NODE} FOR UPDATE");
-        let before: Option<i64> =
-            self.rows(of_node(lock)).await?.first().map_or(Ok(None), |row| column(row, 0))?;
-        let remaining = if is_clear { 0 } else { self.count_through(node, job.cutoff).await? };
-        self.execute(of_node(match is_clear {
-            true => format!("DELETE FROM likestream_job_nodes WHERE {THIS_NODE}"),
-            false => format!("UPDATE likestream_job_nodes SET remaining = {remaining} WHERE {THIS_NODE}"),
-        }))
-        .await?;
-        let statement = "UPDATE likestream_jobs SET removed = removed + ? WHERE id = ?";
-        self.execute(
-            sqlx::query(statement).bind(before.map_or(0, |before| before - remaining)).bind(&job.id),
-        )
-        .await?;
-        self.commit().await
-    }
+/// Reads only the edges that are later, which are few.
+async fn count_through(session: &mut Session, node: &Node, cutoff: Stamp) -> StoreResult<i64> {
+    let own = node.role.as_str();
+    let statement = format!(
+        "SELECT GREATEST(0, COALESCE((SELECT count FROM likestream_counts WHERE relation = ? AND role = '{own}' \
+         AND id = ?), 0) - COUNT(*)) FROM likestream_edges FORCE INDEX (by_{own}) \
+         WHERE relation = ? AND {own} = ? AND created_at > ?"
+    );
 
-    /// Reads only the edges that are later, which are few.
-    async fn count_through(&mut self, node: &Node, cutoff: Stamp) -> StoreResult<i64> {
-        let own = node.role.as_str();
-        let statement = format!(
-            "SELECT GREATEST(0, COALESCE((SELECT count FROM likestream_counts WHERE relation = ? AND role = '{own}' \
-             AND id = ?), 0) - COUNT(*)) FROM likestream_edges FORCE INDEX (by_{own}) \
-             WHERE relation = ? AND {own} = ? AND created_at > ?"
-        );
-        let (relation, id) = (node.relation.as_str(), node.id.as_str());
-        self.value(query(statement).bind(relation).bind(id).bind(relation).bind(id).bind(cutoff.to_sql()))
-            .await
-    }
+    let count = query(statement).bind_node(node).bind_node(node).bind(cutoff.to_sql());
+    Ok(session.value(count).await?.unwrap_or(0))
+}
 
-    /// Also forgets a few jobs that ended long ago.
-    pub async fn finish_purge(&mut self, job: &PurgeJob) -> StoreResult<()> {
-        self.execute(
-            query(format!("UPDATE likestream_jobs SET finished_at = {NOW} WHERE id = ?")).bind(&job.id),
-        )
-        .await?;
-        self.execute(query(format!(
-            "DELETE FROM likestream_jobs WHERE finished_at < {NOW} - {KEPT_US} LIMIT 100"
-        )))
-        .await
-    }
-
-    pub async fn latest_running_purge(&mut self) -> StoreResult<Stamp> {
-        let statement = "SELECT MAX(cutoff) FROM likestream_jobs WHERE finished_at IS NULL";
-        Ok(Stamp(self.value::<Option<i64>>(sqlx::query(statement)).await?.unwrap_or(0)))
-    }
+/// Also forgets a few purges that ended long ago.
+pub async fn finish(session: &mut Session, purge: &Purge) -> StoreResult<()> {
+    let finish = format!("UPDATE likestream_jobs SET finished_at = {NOW} WHERE id = ?");
+    session.execute(query(finish).bind(&purge.id)).await?;
+    let forget = format!("DELETE FROM likestream_jobs WHERE finished_at < {NOW} - {KEPT_US} LIMIT 100");
+    session.execute(query(forget)).await.map(drop)
 }

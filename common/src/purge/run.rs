@@ -3,14 +3,16 @@
 //! Only MySQL says when a node is clear, and an unlink spares later links. So any step can be lost or repeated.
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::sync::Arc;
 
-use likestream_common::mysql::{NamedLock, PurgeJob, Session};
-use likestream_common::redis::{Outcome, WriteRequest};
-use likestream_common::settings::CacheSettings;
-use likestream_common::{Change, Link, Node, Retry, Stamp, Store, StoreError, StoreResult};
+use super::progress::{self, Purge};
 
-use crate::load::{MAX_ROUNDS, load};
+use crate::cache::{Cache, Urgency, Write, WriteLimits, WriteTerms};
+use crate::commit::{COMMIT_TIMEOUT, wait};
+use crate::edges::{LinkRange, links};
+use crate::import;
+use crate::model::{Change, Id, Link, Node, Stamp, StoreError, StoreResult};
+use crate::store::{NamedLock, Session, Store, database_row};
 
 const EDGES_PER_PAGE: usize = 1000;
 /// Live requests wait behind each call.
@@ -18,12 +20,11 @@ const EDGES_PER_CALL: usize = 200;
 /// A purge adds nothing while the backlog is above one part in this many of its limits.
 const PARTS_OF_BACKLOG: u64 = 4;
 /// They take turns, so that a large one does not hold up the rest.
-const JOBS_AT_A_TIME: u32 = 8;
-const COMMIT_PATIENCE: Duration = Duration::from_secs(5);
+const PURGES_AT_A_TIME: u32 = 8;
 
-/// How far a job has got. It only spares work.
+/// Where a purge goes on. Losing this only costs work.
 #[derive(Default)]
-struct Place {
+struct Position {
     /// Deleted rows stay in MySQL's index for a while, so starting each page at the top would be slow.
     after: Option<(Node, Link)>,
     written_through: Stamp,
@@ -31,143 +32,102 @@ struct Place {
     unchanged: Option<Link>,
 }
 
-struct Purger<'a> {
-    store: &'a Store,
-    session: &'a mut Session,
-    cache: CacheSettings,
-}
-
 /// Returns when no purge can get on.
-pub async fn run_purges(store: &Store, session: &mut Session, cache: CacheSettings) -> StoreResult<()> {
-    if session.oldest_running_purges(1).await?.is_empty() || !session.try_lock(NamedLock::Purges, 0).await? {
+pub async fn run_purges(cache: &Arc<Cache>) -> StoreResult<()> {
+    let session = &mut cache.store.database.session().await?;
+    if progress::oldest_running(session, 1).await?.is_empty()
+        || !session.try_lock(NamedLock::Purges, 0).await?
+    {
         return Ok(());
     }
-    let (mut purger, mut places) = (Purger { store, session, cache }, HashMap::<String, Place>::new());
-    let mut gets_on = true;
-    while std::mem::take(&mut gets_on) {
-        let jobs = purger.session.oldest_running_purges(JOBS_AT_A_TIME).await?;
-        places.retain(|id, _| jobs.iter().any(|job| job.id == *id));
-        for job in &jobs {
-            gets_on |= purger.step(job, places.entry(job.id.clone()).or_default()).await?;
+    let mut positions = HashMap::<String, Position>::new();
+    loop {
+        let purges = progress::oldest_running(session, PURGES_AT_A_TIME).await?;
+        positions.retain(|id, _| purges.iter().any(|purge| purge.id == *id));
+        let mut any_got_on = false;
+        for purge in &purges {
+            any_got_on |= positions.entry(purge.id.clone()).or_default().step(cache, session, purge).await?;
+        }
+        if !any_got_on {
+            return session.unlock(NamedLock::Purges).await;
         }
     }
-    session.unlock(NamedLock::Purges).await
 }
 
-impl Purger<'_> {
-    /// Says whether the job got on.
-    async fn step(&mut self, job: &PurgeJob, place: &mut Place) -> StoreResult<bool> {
-        let Some(node) = self.session.next_node_to_purge(job).await? else {
-            self.session.finish_purge(job).await?;
-            tracing::info!(id = job.id, "finished a purge");
+impl Position {
+    /// Works on one page of one node, and says whether the purge got on.
+    async fn step(&mut self, cache: &Arc<Cache>, session: &mut Session, purge: &Purge) -> StoreResult<bool> {
+        let Some(node) = progress::next_node(session, purge).await? else {
+            progress::finish(session, purge).await?;
+            tracing::info!(id = purge.id, "finished a purge");
             return Ok(true);
         };
-        if self.session.closed_relations().await?.contains(&node.relation) {
+        if import::marked_relations(session).await?.contains(&node.relation) {
             return Ok(false);
         }
-        self.wait_for_commits(job.cutoff.max(place.written_through)).await?;
-        let after = place.after.take().filter(|(of, _)| *of == node).map(|(_, link)| link);
-        let links = self.session.links_to_purge(job, &node, after.as_ref(), EDGES_PER_PAGE).await?;
+        wait_for_commits(&cache.store, purge.cutoff.max(self.written_through)).await?;
+        let after = self.after.take().filter(|(of, _)| *of == node).map(|(_, link)| link);
+        let top = Link(Stamp(purge.cutoff.0 + 1), Id::stored(""));
+        let range =
+            LinkRange { node: node.clone(), after: after.clone().or(Some(top)), limit: EDGES_PER_PAGE };
+        let page = links(session, &range, 0).await?;
         // A pass from the top must find nothing, because Redis may have lost some of our unlinks.
-        self.session.note_purged(job, &node, links.is_empty() && after.is_none()).await?;
-        if place.unchanged.take().is_some_and(|link| links.first() == Some(&link)) {
+        progress::recount(session, purge, &node, page.is_empty() && after.is_none()).await?;
+        if self.unchanged.take().is_some_and(|link| page.first() == Some(&link)) {
             tracing::warn!(
-                id = job.id,
+                id = purge.id,
                 "a purge found an edge that the cache denies, and discards the cache"
             );
-            self.session.want_recovery().await?;
+            database_row::want_recovery(session).await?;
             return Ok(false);
         }
 
-        let (mut last, mut has_changed) = (after, false);
-        for links in links.chunks(EDGES_PER_CALL) {
-            match self.unlink(job, &node, links, place).await {
-                Ok(changed) => (last, has_changed) = (links.last().cloned(), has_changed || changed),
-                Err(StoreError::Full) => {
-                    let (before, survey) = (place.written_through, self.store.redis.survey().await?);
-                    place.after = last.map(|link| (node, link));
+        let mut last = after;
+        let mut has_changed = false;
+        for links in page.chunks(EDGES_PER_CALL) {
+            let changes =
+                links.iter().map(|Link(_, peer)| Change { pair: node.pair_with(peer), linked: false });
+            match self.unlink(cache, purge, changes.collect()).await {
+                Ok(changed) => has_changed |= changed,
+                Err(StoreError::BacklogFull | StoreError::RedisFull) => {
+                    self.after = last.map(|link| (node, link));
                     // Our own entries make room soon. Behind live traffic, we pause.
-                    return Ok(survey
-                        .partitions
-                        .iter()
-                        .any(|partition| partition.oldest.is_some_and(|oldest| oldest <= before)));
+                    let survey = cache.store.survey().await?;
+                    return Ok(survey.any(|partition| partition.has_entry_through(self.written_through)));
                 }
                 Err(error) => return Err(error),
             }
+            last = links.last().cloned();
         }
-        place.unchanged = links.first().filter(|_| !has_changed).cloned();
-        place.after = last.filter(|_| links.len() == EDGES_PER_PAGE).map(|link| (node, link));
+        self.unchanged = page.first().filter(|_| !has_changed).cloned();
+        self.after = last.filter(|_| page.len() == EDGES_PER_PAGE).map(|link| (node, link));
         Ok(true)
     }
 
-    /// Until no entry up to the stamp is left in the Redis that is in use.
-    async fn wait_for_commits(&mut self, stamp: Stamp) -> StoreResult<()> {
-        let mut retry = Retry::new(Duration::from_millis(2), Duration::from_millis(50));
-        let wait = async {
-            loop {
-                let survey = self.store.redis.survey().await?;
-                if survey
-                    .partitions
-                    .iter()
-                    .all(|partition| partition.oldest.is_none_or(|oldest| oldest > stamp))
-                {
-                    return Ok(survey);
-                }
-                self.store.redis.hurry().await?;
-                retry.wait().await;
-            }
-        };
-        let survey = tokio::time::timeout(COMMIT_PATIENCE, wait).await.unwrap_or(Err(StoreError::Closed))?;
-        let rows = self.session.partitions().await?;
-        let is_in_use = rows
-            .iter()
-            .zip(&survey.partitions)
-            .all(|(row, partition)| row.generation == partition.generation);
-        if survey.is_open() && is_in_use { Ok(()) } else { Err(StoreError::Closed) }
-    }
-
     /// Says whether any pair changed. On a cluster, the commit mirrors the changes to their targets.
-    async fn unlink(
-        &mut self,
-        job: &PurgeJob,
-        node: &Node,
-        links: &[Link],
-        place: &mut Place,
-    ) -> StoreResult<bool> {
-        let (redis, mut has_changed) = (&self.store.redis, false);
+    async fn unlink(&mut self, cache: &Arc<Cache>, purge: &Purge, changes: Vec<Change>) -> StoreResult<bool> {
+        let redis = &cache.store.redis;
         let server = redis.server_info().await?;
-        let changes = links.iter().map(|Link(_, peer)| Change { pair: node.pair_with(peer), linked: false });
-        for (scope, changes) in redis.by_scope(changes, |change| &change.pair.actor) {
-            let limits = redis.limits(scope, job.limits, &server).divided_by(PARTS_OF_BACKLOG);
-            let mut request = WriteRequest { changes, loads: Vec::new(), is_urgent: false };
-            let mut rounds = 0..MAX_ROUNDS;
-            while !request.changes.is_empty() {
-                rounds.next().ok_or(StoreError::Closed)?;
-                let requests = std::slice::from_ref(&request);
-                let (ticket, outcomes) =
-                    redis.write(scope, requests, self.cache, limits, Some(job.cutoff)).await?;
-                for outcome in &outcomes[0] {
-                    match outcome {
-                        Outcome::Written(written) => {
-                            place.written_through = place.written_through.max(written.durable_at);
-                            has_changed |= written.changed;
-                        }
-                        Outcome::Miss { .. } => {}
-                        Outcome::Full => return Err(StoreError::Full),
-                        Outcome::Closed => return Err(StoreError::Closed),
-                    }
-                }
-                let (unknown, mut outcomes) = (request.unknown(&outcomes[0]), outcomes[0].iter());
-                request.changes.retain(|_| matches!(outcomes.next(), Some(Outcome::Miss { .. })));
-                if unknown.size() > 0 {
-                    // After the ticket: an import starts a new generation before it writes.
-                    if self.session.closed_relations().await?.contains(&node.relation) {
-                        return Err(StoreError::Closed);
-                    }
-                    request.loads.push(load(self.session, ticket, &unknown).await?);
-                }
+
+        let mut has_changed = false;
+        for (scope, changes) in redis.split(changes, |change| &change.pair.actor).by_scope {
+            let limits = WriteLimits::new(redis, scope, purge.limits, &server).divided_by(PARTS_OF_BACKLOG);
+            let calls = WriteTerms { scope, limits: Arc::new(limits.into()), cutoff: Some(purge.cutoff) }
+                .start_calls(cache);
+            let mut write = Write::new(&calls, &changes, Urgency::Normal);
+            let result = cache.look_aside(&mut write, None, cache.store.deadline()).await;
+            for written in write.written.iter().flatten() {
+                self.written_through = self.written_through.max(written.durable_at.stamp);
+                has_changed |= written.changed;
             }
+            result?;
         }
         Ok(has_changed)
     }
+}
+
+async fn wait_for_commits(store: &Store, through: Stamp) -> StoreResult<()> {
+    let waited = tokio::time::timeout(COMMIT_TIMEOUT, wait::for_entries(store, |_| through)).await;
+    let (survey, _) = waited.map_err(|_| StoreError::NotCommittedYet)??;
+    if survey.is_open() { Ok(()) } else { Err(StoreError::Closed) }
 }

@@ -1,15 +1,18 @@
 -- Counts actors' writes in a window that starts with the first of them.
---   input  {writes, window_ms, requests = {{{partition, actor, writes}, …}, …}}
+--   input  {writes, window_ms, requests = a list of {partition, id, writes} for each}
 --   reply  for each request 0, or the milliseconds to wait. One that must wait is not counted.
+
+local call, partitions = require 'call', require 'partitions'
+local input, text = call.input, call.text
 
 local replies = {}
 for index, actors in ipairs(input.requests) do
   local wait_ms, totals = 0, {}
   for _, actor in ipairs(actors) do
-    local key = scope.bases[actor[1] - scope.first + 1] .. 'r:' .. actor[2]
+    local key = partitions.base(actor.partition) .. 'r:' .. actor.id
     local before = tonumber(redis.call('GET', key))
     local left_ms = before and math.max(1, redis.call('PTTL', key)) or input.window_ms
-    local total = (before or 0) + actor[3]
+    local total = (before or 0) + actor.writes
     if total > input.writes then wait_ms = math.max(wait_ms, left_ms) end
     totals[key] = { text(total), text(left_ms) }
   end
@@ -18,4 +21,4 @@ for index, actors in ipairs(input.requests) do
   end
   replies[index] = wait_ms
 end
-return cmsgpack.pack(replies)
+return replies

@@ -1,52 +1,71 @@
-//! The rate limit for each actor.
+//! Counting a request's writes against its actors' rate limit, before any of them is applied.
 
-use std::str::FromStr;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde_json::json;
+use futures_util::future::try_join_all;
+use serde::Serialize;
 
-use super::script::{Script, script};
-use super::{Redis, Scope};
-use crate::settings::parse_duration;
-use crate::{Id, StoreResult};
+use crate::model::{Change, Id, Partition, Rate, StoreError, StoreResult};
+use crate::service::Batcher;
+use crate::store::{Scope, Script, Store};
 
-static COUNT_WRITES: Script = script!("rate_limit/count_writes");
+static COUNT_WRITES: Script<Input, Vec<u64>> = Script::new(include_str!("count_writes.lua"), &[]);
 
-#[derive(Clone, Copy, Debug)]
-pub struct Rate {
-    pub writes: u32,
-    pub window: Duration,
+const ACTORS_PER_CALL: usize = 1000;
+
+#[derive(Serialize)]
+struct Input {
+    writes: u32,
+    window_ms: u64,
+    requests: Vec<Vec<ActorWrites>>,
 }
 
-impl FromStr for Rate {
-    type Err = &'static str;
+#[derive(Serialize)]
+struct ActorWrites {
+    partition: Partition,
+    id: Id,
+    writes: u32,
+}
 
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let rate = text.split_once('/').and_then(|(writes, window)| {
-            let one = if window.trim().starts_with(char::is_alphabetic) { "1" } else { "" };
-            let window = parse_duration(&format!("{one}{}", window.trim()));
-            Some(Self {
-                writes: writes.trim().parse().ok().filter(|&writes| writes > 0)?,
-                window: window.ok()?,
-            })
-        });
-        rate.ok_or("give a number of writes and a time, such as 30/10s or 100/m")
+pub struct RateLimiter {
+    store: Store,
+    rate: Rate,
+    /// For each scope. A reply is how many milliseconds the request must wait.
+    calls: Vec<Batcher<Vec<ActorWrites>, u64>>,
+}
+
+impl RateLimiter {
+    pub fn start(store: &Store, rate: Rate) -> Self {
+        let start = |scope| Batcher::start((store.clone(), scope, rate), ACTORS_PER_CALL, Vec::len, call);
+        Self { store: store.clone(), rate, calls: store.redis.scopes().map(start).collect() }
+    }
+
+    pub async fn admit(&self, changes: &[Change]) -> StoreResult<()> {
+        let mut writes = BTreeMap::<Id, u32>::new();
+        for change in changes {
+            *writes.entry(change.pair.actor.clone()).or_default() += 1;
+        }
+        let can_ever_pass = writes.values().all(|&writes| writes <= self.rate.writes);
+        let partitions = self.store.partitions();
+        let actors =
+            writes.into_iter().map(|(id, writes)| ActorWrites { partition: partitions.of(&id), id, writes });
+        let mut calls = Vec::new();
+        for (scope, actors) in self.store.redis.split(actors, |actor| &actor.id).by_scope {
+            calls.push(self.calls[scope.index()].submit(actors));
+        }
+        let waits = self.store.deadline().limit(try_join_all(calls)).await?;
+        match Duration::from_millis(waits.into_iter().max().unwrap_or(0)) {
+            Duration::ZERO => Ok(()),
+            wait => Err(StoreError::RateLimited { rate: self.rate, wait, can_ever_pass }),
+        }
     }
 }
 
-impl Redis {
-    /// Each request is actors of the scope, with their numbers of writes. Gives how long each must wait.
-    pub async fn count_writes(
-        &self,
-        scope: Scope,
-        rate: Rate,
-        requests: &[Vec<(Id, u32)>],
-    ) -> StoreResult<Vec<Duration>> {
-        let placed = |(actor, writes): &(Id, u32)| json!([self.partitions().of(actor), actor, writes]);
-        let requests: Vec<Vec<_>> =
-            requests.iter().map(|actors| actors.iter().map(placed).collect()).collect();
-        let input = json!({ "writes": rate.writes, "window_ms": rate.window.as_millis() as u64, "requests": requests });
-        let waits: Vec<u64> = self.call(scope, &COUNT_WRITES, input).await?;
-        Ok(waits.into_iter().map(Duration::from_millis).collect())
-    }
+async fn call(
+    (store, scope, rate): (Store, Scope, Rate),
+    requests: Vec<Vec<ActorWrites>>,
+) -> StoreResult<Vec<u64>> {
+    let input = Input { writes: rate.writes, window_ms: rate.window.as_millis() as u64, requests };
+    COUNT_WRITES.call(&store.redis, scope, &input).await
 }

@@ -1,19 +1,30 @@
-//! Bringing Redis and MySQL back in step: commit what is left, and start a new generation.
+//! A recovery: commit what is left, and start a new generation.
 //!
 //! It may be killed at any step. Partitions then stay paused, and the next consumer starts over.
 
-use std::time::Instant;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
-use likestream_common::entry::{self, Entry};
-use likestream_common::mysql::{FinalState, NamedLock, PartitionRow, Session};
-use likestream_common::redis::{Cause, PartitionState, Survey};
-use likestream_common::{Generation, Stamp, Store, StoreError, StoreResult};
 use metrics::counter;
+use strum::VariantArray;
 
-use crate::batch::{Tally, take_entries, write_state};
-use crate::diagnosis::{diagnose, is_outdated};
+use super::diagnosis::{diagnose, is_outdated};
+use super::pause::{Paused, pause, pause_if_below};
+use crate::commit::batch::Batch;
+use crate::commit::dead_letters;
+use crate::model::entry;
+use crate::model::{
+    Cause, Checkpoint, Generation, MysqlError, PartitionState, Stamp, StoreError, StoreResult, Survey,
+};
+use crate::service::Retry;
+use crate::store::checkpoints::{self, newest_generation};
+use crate::store::{NamedLock, Session, Store, Transaction, database_row, owner};
+use crate::{import, purge};
 
-const ENTRIES_PER_STEP: usize = 5000;
+/// Long enough for a recovery that has a full backlog to commit.
+const SETTLE_TIMEOUT: Duration = Duration::from_mins(10);
+/// Our Redis also looks superseded for a moment after a consumer was killed in the same recovery.
+const SUPERSEDED_ATTEMPTS: usize = 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Recovery {
@@ -27,9 +38,9 @@ pub enum Recovery {
     Unclaimed,
 }
 
-pub(crate) fn register_metrics() {
+pub fn register_metrics() {
     counter!("likestream_possible_losses_total").increment(0);
-    for cause in Cause::ALL {
+    for cause in Cause::VARIANTS {
         counter!("likestream_recoveries_total", "cause" => cause.label()).increment(0);
     }
 }
@@ -43,12 +54,47 @@ pub enum Takeover {
     Always,
 }
 
+/// Has the next consumer discard the cache, even if this process dies.
+pub async fn request(store: &Store) -> StoreResult<()> {
+    database_row::want_recovery(&mut store.database.session().await?).await
+}
+
+/// A slot move that is abandoned leaves the partition on its server, open, and short of some keys.
+pub async fn request_after_slot_move(store: &Store) -> StoreResult<()> {
+    if store.redis.has_met_slot_move().load(Relaxed) {
+        request(store).await?;
+        store.redis.has_met_slot_move().store(false, Relaxed);
+    }
+    Ok(())
+}
+
+/// For a command: waits until no recovery is due. Does it here if no consumer is quicker, so that none need run.
+pub async fn settle(store: &Store) -> StoreResult<()> {
+    let mut retry = Retry::new(Duration::from_millis(20), Duration::from_secs(1));
+    let began = Instant::now();
+    let mut times_superseded = 0;
+    while began.elapsed() < SETTLE_TIMEOUT {
+        match recover(store, Takeover::Never).await {
+            Ok(Recovery::Settled) => return Ok(()),
+            Ok(Recovery::Superseded | Recovery::Unclaimed) => times_superseded += 1,
+            Ok(Recovery::UnderWay) | Err(StoreError::Contention(_)) => {}
+            Err(error) if error.is_passing_refusal() => {}
+            Err(error) => return Err(error),
+        }
+        if times_superseded > SUPERSEDED_ATTEMPTS {
+            let cause = "this Redis is empty, or older than the one in use; check LIKESTREAM_REDIS_URL, or start a consumer";
+            return Err(StoreError::Setup(cause.into()));
+        }
+        retry.wait().await;
+    }
+    Err(StoreError::Setup("a recovery did not end in time; see the consumers' logs".into()))
+}
+
 /// Recovers if that is needed. The caller must not hold the `Serving` lock.
 pub async fn recover(store: &Store, takeover: Takeover) -> StoreResult<Recovery> {
-    let mut session = store.mysql.session().await?;
+    let mut session = store.database.session().await?;
     // Unlike the rows' locks, this one lasts past the commit, until the partitions are open.
     if !session.try_lock(NamedLock::Recovery, 0).await? {
-        session.finish();
         return Ok(Recovery::UnderWay);
     }
     let obstacle = find_obstacle(store, &mut session, takeover).await?;
@@ -56,7 +102,6 @@ pub async fn recover(store: &Store, takeover: Takeover) -> StoreResult<Recovery>
         recover_under_lock(store, &mut session).await?;
     }
     session.unlock(NamedLock::Recovery).await?;
-    session.finish();
     Ok(obstacle.unwrap_or(Recovery::Settled))
 }
 
@@ -65,16 +110,16 @@ async fn find_obstacle(
     session: &mut Session,
     takeover: Takeover,
 ) -> StoreResult<Option<Recovery>> {
-    let current = newest_generation(&session.partitions().await?);
-    let survey = store.redis.survey().await?;
+    let current = newest_generation(&checkpoints::read(session).await?);
+    let survey = store.survey().await?;
     // Only someone who used this very Redis can have paused it on request.
-    let is_ours = survey.generation() >= current
-        || survey.partitions.iter().any(|partition| partition.cause == Some(Cause::Requested));
+    let is_ours =
+        survey.generation() >= current || survey.any(|partition| partition.cause == Some(Cause::Requested));
     if is_ours {
         return Ok(None);
     }
     if session.is_locked(NamedLock::Serving).await? {
-        store.redis.pause_if_below(current).await?;
+        pause_if_below(&store.redis, current).await?;
         return Ok(Some(Recovery::Superseded));
     }
     let may_take_over = takeover == Takeover::Always || takeover == Takeover::From(current);
@@ -83,65 +128,60 @@ async fn find_obstacle(
 
 async fn recover_under_lock(store: &Store, session: &mut Session) -> StoreResult<()> {
     let began = Instant::now();
-    store.redis.check_owner(true).await?;
-    session.begin().await?;
-    let mut rows = session.lock_all_partitions().await?;
-    check_partition_count(store, &rows)?;
-    let survey = store.redis.survey().await?;
-    if survey.partitions.iter().any(|partition| partition.state == PartitionState::Foreign) {
-        return Err(store.redis.foreign_prefix());
+    let redis = &store.redis;
+    owner::check(redis, true).await?;
+    let mut transaction = session.begin().await?;
+    let mut locked = checkpoints::lock_all(&mut transaction).await?;
+    check_partition_count(store, &locked)?;
+    let survey = store.survey().await?;
+    if survey.any(|partition| partition.state == PartitionState::Foreign) {
+        return Err(owner::foreign_prefix(redis));
     }
-    let database = session.database().await?;
-    let Some(cause) = diagnose(&survey, &rows, &database, store.redis.database_id()) else {
-        return session.commit().await;
+    let database = database_row::read(&mut transaction).await?;
+    let Some(cause) = diagnose(&survey, &locked, &database, &redis.database_id) else {
+        return transaction.commit().await;
     };
     announce(cause, &survey);
 
-    let token = format!("{:032x}", rand::random::<u128>());
-    store.redis.pause(&token, cause).await?;
+    let paused = pause(redis, cause).await?;
     // Only now do the streams stand still.
-    let survey = store.redis.survey().await?;
-    let mut tally = Tally::default();
-    for (partition, row) in survey.partitions.iter().zip(&mut rows) {
-        let is_outdated = is_outdated(partition, row);
-        commit_leftovers(store, session, row, &token, is_outdated, &mut tally).await?;
+    let survey = store.survey().await?;
+    let mut batch = Batch::default();
+    for (partition, checkpoint) in survey.partitions.iter().zip(&mut locked) {
+        let is_outdated = is_outdated(partition, checkpoint);
+        commit_leftovers(&paused, &mut transaction, checkpoint, is_outdated, &mut batch).await?;
     }
 
-    let generation = Generation(newest_generation(&rows).max(survey.generation()).0 + 1);
-    rows.iter_mut().for_each(|row| row.generation = generation);
-    session.save_partitions(&rows).await?;
-    session.note_recovery(store.redis.database_id(), store.redis.prefix()).await?;
+    let generation = Generation(newest_generation(&locked).max(survey.generation()).0 + 1);
+    locked.iter_mut().for_each(|checkpoint| checkpoint.generation = generation);
+    checkpoints::save(&mut transaction, &locked).await?;
+    database_row::note_recovery(&mut transaction, &redis.database_id, &redis.keys.prefix).await?;
     if cause == Cause::MysqlWentBack {
         // Batches that were committed while a dump was being loaded may have reached only one table.
-        session.want_recount(true).await?;
+        database_row::want_recount(&mut transaction, true).await?;
     }
     // After `note_recovery`, whose lock makes an import that comes later ask for a recovery of its own.
-    let promised = session.latest_import().await?.max(session.latest_running_purge().await?);
-    session.commit().await?;
-    tally.report();
+    let imported = import::latest_imported_time(&mut transaction).await?;
+    let cutoff = purge::progress::latest_running_cutoff(&mut transaction).await?;
+    transaction.commit().await?;
+    batch.report();
 
     // Never before the commit: a load in the new generation must find every old entry in MySQL.
-    let checkpoints: Vec<Stamp> = rows.iter().map(|row| row.checkpoint).collect();
+    let stamps: Vec<Stamp> = locked.iter().map(|checkpoint| checkpoint.stamp).collect();
     let clocks = survey.partitions.iter().flat_map(|partition| [partition.clock, partition.now]);
-    let clock = clocks.chain(checkpoints.iter().copied()).fold(promised, Stamp::max);
-    store.redis.reopen(&token, generation, clock, &checkpoints).await?;
+    let clock = clocks.chain(stamps.iter().copied()).fold(imported.max(cutoff), Stamp::max);
+    paused.reopen(generation, clock, stamps).await?;
     counter!("likestream_recoveries_total", "cause" => cause.label()).increment(1);
     let took_ms = began.elapsed().as_millis() as u64;
-    tracing::info!(
-        cause = cause.label(),
-        generation = generation.0,
-        entries = tally.entries,
-        took_ms,
-        "recovered"
-    );
+    let Batch { entries, .. } = batch;
+    tracing::info!(cause = cause.label(), generation = generation.0, entries, took_ms, "recovered");
     Ok(())
 }
 
 fn announce(cause: Cause, survey: &Survey) {
     let Some(reason) = cause.possible_loss() else { return };
     counter!("likestream_possible_losses_total").increment(1);
-    let entries_removed = Some(survey.partitions.iter().map(|partition| partition.lost).sum::<u64>());
-    let entries_removed = entries_removed.filter(|&count| count > 0);
+    let entries_removed = (survey.lost() > 0).then(|| survey.lost());
     tracing::warn!(
         cause = cause.label(),
         entries_removed,
@@ -150,53 +190,36 @@ fn announce(cause: Cause, survey: &Survey) {
 }
 
 async fn commit_leftovers(
-    store: &Store,
-    session: &mut Session,
-    row: &mut PartitionRow,
-    token: &str,
+    paused: &Paused<'_>,
+    transaction: &mut Transaction<'_>,
+    checkpoint: &mut Checkpoint,
     is_outdated: bool,
-    tally: &mut Tally,
+    batch: &mut Batch,
 ) -> StoreResult<()> {
     let mut after = None;
     loop {
-        let entries = store.redis.leftovers(row.partition, token, after, ENTRIES_PER_STEP).await?;
+        let entries = paused.leftovers(checkpoint.partition, after).await?;
         let Some(last) = entries.last() else { return Ok(()) };
         after = Some(last.id);
         if is_outdated {
-            set_aside(session, row, &entries, tally).await?;
+            // Entries from before the last recovery could undo a `committed` write that came after it.
+            for entry in entries.iter().filter(|entry| entry.id.stamp() > checkpoint.stamp) {
+                // What cannot be decoded was most likely set aside, and counted, by the last recovery.
+                batch.dead_letters += u64::from(entry::decode(&entry.payload).is_ok());
+                let reason = "was written to a Redis that had been replaced";
+                dead_letters::add(transaction, checkpoint.partition, entry, reason).await?;
+            }
         } else {
-            let mut state = FinalState::new();
-            take_entries(session, row, &entries, &mut state, tally).await?;
-            write_state(session, &state, tally).await?;
+            batch.add(transaction, checkpoint, &entries).await?;
+            batch.write(transaction).await?;
         }
     }
 }
 
-/// Entries from before the last recovery could undo a `committed` write that came after it.
-async fn set_aside(
-    session: &mut Session,
-    row: &PartitionRow,
-    entries: &[Entry],
-    tally: &mut Tally,
-) -> StoreResult<()> {
-    for entry in entries.iter().filter(|entry| entry.id.stamp() > row.checkpoint) {
-        // What cannot be decoded was most likely set aside, and counted, by the last recovery.
-        tally.dead_letters += u64::from(entry::decode(&entry.payload).is_ok());
-        session
-            .add_dead_letter(row.partition, entry, "was written to a Redis that had been replaced")
-            .await?;
-    }
-    Ok(())
-}
-
-fn newest_generation(rows: &[PartitionRow]) -> Generation {
-    rows.iter().map(|row| row.generation).max().unwrap_or_default()
-}
-
-fn check_partition_count(store: &Store, rows: &[PartitionRow]) -> StoreResult<()> {
-    let expected = store.redis.partitions().count();
-    match rows.len() {
-        0 => Err(StoreError::Mysql("likestream_partitions is empty; is a restore under way?".into())),
+fn check_partition_count(store: &Store, checkpoints: &[Checkpoint]) -> StoreResult<()> {
+    let expected = store.partitions().count();
+    match checkpoints.len() {
+        0 => Err(MysqlError::EmptyTable("likestream_partitions").into()),
         found if found != usize::from(expected) => Err(StoreError::Setup(format!(
             "the database now has {found} partitions, not {expected}; start this process again"
         ))),

@@ -1,20 +1,22 @@
 -- Opens the paused partitions in a new generation. Their entries must all be in MySQL.
 --   input  {token, generation, clock, checkpoints}
 
-local partitions, time = {}, now()
-for number = scope.first, scope.last do partitions[number] = paused_partition(number) end
+local call, streams, paused = require 'call', require 'streams', require 'paused'
+local input, scope, text = call.input, call.scope, call.text
+
+local closed, time = {}, call.now()
+for number = scope.first, scope.last do closed[number] = paused.partition(number) end
 
 local clock = input.clock
 local watermark = text(clock + 1)
-for number, partition in pairs(partitions) do
+for number, partition in pairs(closed) do
   local checkpoint = text(input.checkpoints[number + 1])
   -- A new stream, because an old one refuses every id below the greatest that it ever held.
   redis.call('UNLINK', partition.events)
-  redis.call('XGROUP', 'CREATE', partition.events, GROUP, '0', 'MKSTREAM')
+  redis.call('XGROUP', 'CREATE', partition.events, streams.GROUP, '0', 'MKSTREAM')
   redis.call('HSET', partition.meta, 'state', 'open', 'generation', text(input.generation),
     'clock', text(clock), 'last', checkpoint, 'checkpoint', checkpoint, 'urgent', 0,
     'watermark', watermark, 'horizon', watermark, 'next_horizon', watermark, 'next_horizon_at', text(time),
     'backlog', 0, 'backlog_bytes', 0)
   redis.call('HDEL', partition.meta, 'token', 'cause', 'error')
 end
-return cmsgpack.pack(true)

@@ -1,6 +1,7 @@
 use std::fmt::Display;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 /// An outage is over only after this long without a failure, so that a flapping server logs once.
 const CALM: Duration = Duration::from_secs(1);
@@ -19,7 +20,7 @@ impl Outage {
     pub fn failed(&self, cause: &dyn Display) {
         metrics::counter!("likestream_store_errors_total", "part" => self.part).increment(1);
         let now = Instant::now();
-        let mut failures = self.first_and_last_failure.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut failures = self.first_and_last_failure.lock();
         if let Some((_, last)) = failures.as_mut() {
             *last = now;
             return;
@@ -30,7 +31,7 @@ impl Outage {
     }
 
     pub fn succeeded(&self) {
-        let mut failures = self.first_and_last_failure.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut failures = self.first_and_last_failure.lock();
         if let Some((first, last)) = failures.take_if(|(_, last)| last.elapsed() >= CALM) {
             metrics::gauge!("likestream_outage", "part" => self.part).set(0);
             tracing::info!(part = self.part, lasted_ms = (last - first).as_millis() as u64, "outage ended");

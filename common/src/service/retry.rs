@@ -6,6 +6,7 @@ use backoff::backoff::Backoff;
 use backoff::{ExponentialBackoff, ExponentialBackoffBuilder};
 
 /// Growing, jittered waits between attempts. It never gives up: callers bring their own deadline.
+#[derive(Clone)]
 pub struct Retry(ExponentialBackoff);
 
 impl Retry {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use clap::{Args, value_parser};
 use url::Url;
 
-use crate::{RelationRule, Relations, StoreError, StoreResult};
+use crate::model::{Rate, RelationRule, Relations, StoreError, StoreResult};
 
 const DEFAULT_PREFIX: &str = "ls";
 const MAX_CERTIFICATE_FILE_BYTES: u64 = 4 * 1024 * 1024;
@@ -101,7 +101,7 @@ impl ServerSettings {
     }
 }
 
-#[derive(Args, Clone, Copy, Debug)]
+#[derive(Args, Clone, Copy, Debug, serde::Serialize)]
 #[command(next_help_heading = "Cache")]
 pub struct CacheSettings {
     /// How long an unused node stays in Redis
@@ -115,7 +115,7 @@ pub struct CacheSettings {
     pub set_cap: u32,
 }
 
-#[derive(Args, Clone, Copy, Debug)]
+#[derive(Args, Clone, Copy, Debug, serde::Serialize)]
 pub struct BacklogSettings {
     /// Writes are refused while this many entries wait for their commit
     #[arg(long, env = "LIKESTREAM_MAX_BACKLOG", default_value_t = 500_000, value_name = "N")]
@@ -159,6 +159,17 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "give a time with its unit, from 1ms to 365d, such as 250ms, 30s or 10m".into())
 }
 
+pub fn parse_rate(text: &str) -> Result<Rate, &'static str> {
+    const ADVICE: &str = "give a number of writes and a time, such as 30/10s or 100/m";
+    let (writes, window) = text.split_once('/').ok_or(ADVICE)?;
+    let window = window.trim();
+    let number = if window.starts_with(char::is_alphabetic) { "1" } else { "" };
+    match (writes.trim().parse(), parse_duration(&format!("{number}{window}"))) {
+        (Ok(writes @ 1..), Ok(window)) => Ok(Rate { writes, window }),
+        _ => Err(ADVICE),
+    }
+}
+
 pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
     let first = text.trim().to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
     first.ok_or_else(|| "give an address and a port, such as 127.0.0.1:8080 or [::]:8080".into())
@@ -170,10 +181,8 @@ pub(crate) fn read_certificates(variable: &str, file: &Path) -> StoreResult<Vec<
     };
     let mut bytes = Vec::new();
     let opened = std::fs::File::open(file).map_err(|error| refuse(&error))?;
-    if opened.take(MAX_CERTIFICATE_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(|error| refuse(&error))?
-        as u64
-        > MAX_CERTIFICATE_FILE_BYTES
-    {
+    opened.take(MAX_CERTIFICATE_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(|error| refuse(&error))?;
+    if bytes.len() as u64 > MAX_CERTIFICATE_FILE_BYTES {
         return Err(refuse(&"it is larger than 4 MiB"));
     }
     // Some editors put a byte-order mark first, which hides the first certificate from the PEM reader.
@@ -206,5 +215,14 @@ mod tests {
         for text in ["250", "0s", "-1s", "soon", "400d"] {
             assert!(parse_duration(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_rate_is_writes_and_a_time() {
+        let parsed = |text| parse_rate(text).ok().map(|rate| (rate.writes, rate.window.as_secs()));
+        assert_eq!(
+            ["30/10s", " 100 / m", "0/s", "30", "30/10"].map(parsed),
+            [Some((30, 10)), Some((100, 60)), None, None, None]
+        );
     }
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use metrics::{describe_counter, describe_gauge, describe_histogram, gauge};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
-use crate::redis::{PartitionState, Survey};
+use crate::model::{PartitionState, Survey};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4";
 

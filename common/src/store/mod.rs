@@ -1,73 +1,93 @@
-use crate::mysql::{Mysql, Usage};
-use crate::redis::{Redis, ServerInfo};
-use crate::settings::ServerSettings;
-use crate::{StoreError, StoreResult};
+//! The two servers, and the little state that every feature shares. The drivers are private to the crate.
 
-/// Both servers, reached and found to belong together.
+pub(crate) mod checkpoints;
+pub(crate) mod database_row;
+mod mysql;
+pub(crate) mod owner;
+mod redis;
+mod schema;
+mod survey;
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+pub use self::mysql::Database;
+pub(crate) use self::mysql::{NamedLock, Query, Session, Transaction, column, sql};
+pub use self::redis::Signal;
+pub(crate) use self::redis::{
+    KeyNames, Module, NodeKey, NodeName, OrFalse, Redis, STREAMS, Scope, Script, ServerInfo,
+};
+pub use self::schema::Migrated;
+use crate::model::{Partitions, StoreError, StoreResult};
+use crate::service::{Deadline, ServerSettings, Usage};
+
+/// Both servers, reached and found to belong together. Clones share their connections.
+#[derive(Clone)]
 pub struct Store {
-    pub redis: Redis,
-    pub mysql: Mysql,
+    pub(crate) redis: Arc<Redis>,
+    pub database: Database,
 }
 
 impl Store {
     /// For a command that looks and asks, and must also work on a Redis that is set up badly.
     pub async fn open(settings: &ServerSettings) -> StoreResult<Self> {
-        let (store, _) = Self::connect(settings, Usage::Work).await?;
-        store.check_belonging(settings, false).await?;
-        Ok(store)
+        Self::connect(settings, Usage::Work, false).await
     }
 
     /// Like [`Self::open`], but while MySQL is down it goes by what Redis knows of the database.
     pub async fn open_through_outage(settings: &ServerSettings) -> StoreResult<Self> {
-        let mysql = Mysql::new(settings, Usage::Work)?;
-        match mysql.greet().await {
-            Ok(session) => {
-                session.close().await;
+        let database = Database::new(settings, Usage::Work)?;
+        match Database::connect(settings).await {
+            Ok(reached) => {
+                reached.close().await;
                 Self::open(settings).await
             }
-            Err(error) => match Redis::by_its_own_record(settings, Usage::Work.redis_timeout()).await {
-                Some(redis) => Ok(Self { redis, mysql }),
-                None => Err(error),
-            },
+            Err(error) => {
+                Ok(Self { redis: owner::open_by_owner_key(settings).await.ok_or(error)?.into(), database })
+            }
         }
     }
 
     /// For ingest and consumers, which refuse a Redis that could lose their writes.
-    pub async fn open_for_service(
-        settings: &ServerSettings,
-        usage: Usage,
-    ) -> StoreResult<(Self, ServerInfo)> {
-        let (store, server) = Self::connect(settings, usage).await?;
-        if let Some(unfitness) = server.unfitness() {
+    pub async fn open_for_service(settings: &ServerSettings, usage: Usage) -> StoreResult<Self> {
+        Self::connect(settings, usage, true).await
+    }
+
+    pub fn partitions(&self) -> Partitions {
+        self.redis.partitions()
+    }
+
+    /// For an operation that begins now.
+    pub(crate) fn deadline(&self) -> Deadline {
+        self.database.usage().deadline()
+    }
+
+    /// Notifies `wake` at each signal. Never returns.
+    pub async fn listen_for(&self, signal: Signal, wake: &watch::Sender<()>) {
+        self.redis.listen_for(signal, wake).await;
+    }
+
+    async fn connect(settings: &ServerSettings, usage: Usage, is_service: bool) -> StoreResult<Self> {
+        // A connection of its own, because a first login can take longer than a request may.
+        let mut session = Database::connect(settings).await?.session().await?;
+        let identity = schema::identity(&mut session).await?;
+        let redis = Redis::new(settings, identity, usage)?;
+        let server = redis.check_reachable().await?;
+        if is_service && let Some(unfitness) = server.unfitness() {
             return Err(StoreError::Setup(unfitness));
         }
-        store.check_belonging(settings, true).await?;
-        if !server.has_append_only_file() {
+        // A service looks at both sides before it claims either, so that a refused start leaves no trace.
+        database_row::check_prefix(&mut session, &settings.prefix, false).await?;
+        owner::check(&redis, is_service).await?;
+        database_row::check_prefix(&mut session, &settings.prefix, is_service).await?;
+        session.close().await;
+        if is_service && !server.has_append_only_file() {
             tracing::warn!(
                 "Redis has no append-only file: if it restarts with no replica to take over, buffered writes that \
                  are not yet in MySQL are lost. Set `appendonly yes` to keep them"
             );
         }
-        Ok((store, server))
-    }
-
-    /// Looks at both sides before it claims either, so that a refused start leaves no trace.
-    async fn check_belonging(&self, settings: &ServerSettings, claim: bool) -> StoreResult<()> {
-        let mut session = Mysql::new(settings, Usage::Work)?.greet().await?;
-        session.check_prefix(&settings.prefix, false).await?;
-        self.redis.check_owner(claim).await?;
-        session.check_prefix(&settings.prefix, claim).await?;
-        session.close().await;
-        Ok(())
-    }
-
-    async fn connect(settings: &ServerSettings, usage: Usage) -> StoreResult<(Self, ServerInfo)> {
-        // A first login can take longer than a request may.
-        let mut session = Mysql::new(settings, Usage::Work)?.greet().await?;
-        let identity = session.identity().await?;
-        session.close().await;
-        let redis = Redis::new(settings, &identity, usage.redis_timeout())?;
-        let server = redis.greet().await?;
-        Ok((Self { redis, mysql: Mysql::new(settings, usage)? }, server))
+        Ok(Self { redis: redis.into(), database: Database::new(settings, usage)? })
     }
 }

@@ -1,19 +1,21 @@
 -- Describes every partition, whatever its state.
---   input  {timeout_us}
 --   reply  one map for each partition
 
-local time, partitions = now(), {}
+local call, partitions, streams = require 'call', require 'partitions', require 'streams'
+local scope, text = call.scope, call.text
+
+local time, described = call.now(), {}
 for number = scope.first, scope.last do
-  local partition = read_partition(number)
+  local partition = partitions.read(number)
   local notes = redis.call('HMGET', partition.meta, 'cause', 'committed_at', 'error', 'consumer_seen_at',
     'flush_interval_ms', 'refused_at', 'entries_committed', 'rows_written', 'commit_lag_us', 'max_backlog', 'max_pinned')
-  local oldest, pending = oldest_id(partition), redis.pcall('XPENDING', partition.events, GROUP)
-  local alive_since = text(time - input.timeout_us)
-  partitions[#partitions + 1] = {
+  local oldest, pending = streams.oldest_id(partition), redis.pcall('XPENDING', partition.events, streams.GROUP)
+  local alive_since = text(time - partitions.SILENCE_US)
+  described[#described + 1] = {
     partition = number, now = time, state = partition.state, generation = partition.generation,
     clock = partition.clock, last = partition.last, checkpoint = partition.checkpoint, urgent = partition.urgent,
-    backlog = redis.call('XLEN', partition.events), lost = count_lost(partition), pending = pending[1] or 0,
-    oldest = oldest and stamp_of(oldest), pinned = redis.call('ZCARD', partition.pinned),
+    backlog = redis.call('XLEN', partition.events), lost = streams.count_lost(partition), pending = pending[1] or 0,
+    oldest = oldest and streams.stamp_of(oldest), pinned = redis.call('ZCARD', partition.pinned),
     held_bytes = partition.backlog_bytes + partition.pinned_bytes,
     consumers = redis.call('ZRANGE', partition.base .. 'consumers', alive_since, '+inf', 'BYSCORE'),
     ingests = redis.call('ZCOUNT', partition.base .. 'ingests', alive_since, '+inf'),
@@ -23,4 +25,4 @@ for number = scope.first, scope.last do
     commit_lag_us = tonumber(notes[9]) or 0, max_backlog = tonumber(notes[10]), max_pinned = tonumber(notes[11]),
   }
 end
-return cmsgpack.pack(partitions)
+return described

@@ -6,101 +6,126 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use likestream_common::mysql::Session;
-use likestream_common::redis::CachedNode;
-use likestream_common::{Link, Node, Pair, Retry, Stamp, Store, StoreError, StoreResult};
+use super::inspect::{CachedNode, Inspected, inspect};
+use crate::edges::{LinkRange, links, look_up};
 
-use super::report::Report;
+use crate::model::{Generation, Id, Link, Node, Stamp, StoreError, StoreResult};
+use crate::service::Retry;
+use crate::store::{NodeKey, Scope, Session, Store};
 
 /// Sets are read whole, so few go into one script call.
-const SETS_PER_STEP: usize = 50;
+const SETS_PER_CALL: usize = 50;
 /// Busy keys are tried again at the end, up to this many of them.
 const MAX_DEFERRED: usize = 10_000;
 /// With growing waits this is about two seconds, by when a quiet node has settled.
 const RETRIES_OF_BUSY: usize = 6;
 
-/// A node, and whether its set is meant or its counter.
-type Key = (Node, bool);
+/// For each node, how Redis differs from MySQL, if it does.
+type Differences = Vec<Option<String>>;
 
-pub async fn check(store: &Store, report: &mut Report) -> anyhow::Result<()> {
-    match check_while_open(store, report).await {
-        Err(error) if matches!(error.downcast_ref(), Some(StoreError::Closed)) => {
-            // A slot that is moving fails this too, and that is no reason to call the cache right.
-            store.redis.survey().await?;
-            Ok(report.note(
-                "The cache was not checked to its end: it is closed, and a recovery will discard it.",
-            )?)
-        }
-        result => result,
-    }
+/// A walk over every key of the cache. A step fails as closed if a recovery comes in between.
+pub struct CacheCheck<'a> {
+    store: &'a Store,
+    generation: Generation,
+    /// A scope of each server that is not yet scanned to its end, and the cursor there.
+    scans: Vec<(Scope, u64)>,
+    deferred: Vec<(Node, NodeKey)>,
+    not_deferred: usize,
+    retries: usize,
+    retry: Retry,
 }
 
-async fn check_while_open(store: &Store, report: &mut Report) -> anyhow::Result<()> {
-    let survey = store.redis.survey().await?;
-    if !survey.is_open() {
-        return Err(StoreError::Closed.into());
-    }
-    let mut deferred = Vec::new();
-    for scopes in store.redis.scopes_by_primary()? {
-        let mut cursor = Some(0);
-        while let Some(position) = cursor {
-            let (next, keys) = store.redis.scan_nodes(scopes[0], survey.generation(), position).await?;
-            deferred.extend(check_keys(store, keys, report).await?);
-            report.skipped_as_busy(deferred.len().saturating_sub(MAX_DEFERRED));
-            deferred.truncate(MAX_DEFERRED);
-            cursor = (next != 0).then_some(next);
-        }
-    }
-    let mut retry = Retry::new(Duration::from_millis(100), Duration::from_secs(1));
-    for _ in 0..RETRIES_OF_BUSY {
-        if !deferred.is_empty() {
-            retry.wait().await;
-            deferred = check_keys(store, deferred, report).await?;
-        }
-    }
-    report.skipped_as_busy(deferred.len());
-    Ok(())
+#[derive(Default)]
+pub struct Findings {
+    pub keys_checked: usize,
+    pub differences: Vec<(Node, String)>,
 }
 
-/// Gives back the keys that were busy.
-async fn check_keys(store: &Store, keys: Vec<Key>, report: &mut Report) -> anyhow::Result<Vec<Key>> {
-    let mut busy = Vec::new();
-    for (are_sets, step) in [(false, 1000), (true, SETS_PER_STEP)] {
-        let nodes = keys.iter().filter(|key| key.1 == are_sets).map(|key| key.0.clone());
-        let by_scope = store.redis.by_scope(nodes, |node| &node.id);
-        for (scope, nodes) in
-            by_scope.iter().flat_map(|(&scope, nodes)| nodes.chunks(step).map(move |nodes| (scope, nodes)))
-        {
-            let (ticket, cached) = store.redis.inspect(scope, nodes, are_sets).await?;
-            let mut session = store.mysql.session().await?;
-            let differences = if are_sets {
-                compare_sets(&mut session, nodes, &cached).await?
-            } else {
-                compare_counters(&mut session, nodes, &cached).await?
-            };
-            session.finish();
-            let unchanged = store.redis.unchanged_since(scope, ticket, nodes).await?;
-            for (index, node) in nodes.iter().enumerate() {
-                if !cached[index].is_settled || !unchanged[index] {
-                    busy.push((node.clone(), are_sets));
-                    continue;
-                }
-                report.cached_checked(1);
-                if let Some(difference) = &differences[index] {
-                    report.difference(node, difference)?;
+impl<'a> CacheCheck<'a> {
+    pub async fn begin(store: &'a Store) -> StoreResult<Self> {
+        let survey = store.survey().await?;
+        if !survey.is_open() {
+            return Err(StoreError::Closed);
+        }
+        Ok(Self {
+            store,
+            generation: survey.generation(),
+            scans: store.redis.scopes_by_primary()?.iter().map(|scopes| (scopes[0], 0)).collect(),
+            deferred: Vec::new(),
+            not_deferred: 0,
+            retries: 0,
+            retry: Retry::new(Duration::from_millis(100), Duration::from_secs(1)),
+        })
+    }
+
+    /// `None` after the last keys.
+    pub async fn step(&mut self) -> StoreResult<Option<Findings>> {
+        let keys = if let Some((scope, cursor)) = self.scans.pop() {
+            self.scan(scope, cursor).await?
+        } else if !self.deferred.is_empty() && self.retries < RETRIES_OF_BUSY {
+            self.retries += 1;
+            self.retry.wait().await;
+            std::mem::take(&mut self.deferred)
+        } else {
+            return Ok(None);
+        };
+        let mut findings = Findings::default();
+        for (which, per_call) in [(NodeKey::Counter, 1000), (NodeKey::Set, SETS_PER_CALL)] {
+            let nodes = keys.iter().filter(|(_, key)| *key == which).map(|(node, _)| node.clone());
+            for nodes in self.store.redis.split(nodes, |node| &node.id).by_scope.into_values() {
+                for nodes in nodes.chunks(per_call) {
+                    self.compare(nodes, which, &mut findings).await?;
                 }
             }
         }
+        Ok(Some(findings))
     }
-    Ok(busy)
+
+    /// How many keys were left out, because they were being written to.
+    pub fn busy_keys(&self) -> usize {
+        self.deferred.len() + self.not_deferred
+    }
+
+    async fn scan(&mut self, scope: Scope, cursor: u64) -> StoreResult<Vec<(Node, NodeKey)>> {
+        let redis = &self.store.redis;
+        let mut scan = redis::cmd("SCAN");
+        scan.arg(cursor).arg("MATCH").arg(redis.keys.node_pattern(self.generation)).arg("COUNT").arg(1000);
+        let (cursor, keys): (u64, Vec<String>) = redis.send_in(scope, &scan).await?;
+        if cursor != 0 {
+            self.scans.push((scope, cursor));
+        }
+        Ok(keys.iter().filter_map(|key| redis.keys.parse_node_key(key, self.generation)).collect())
+    }
+
+    async fn compare(&mut self, nodes: &[Node], which: NodeKey, findings: &mut Findings) -> StoreResult<()> {
+        let redis = &self.store.redis;
+        let Inspected { ticket, nodes: cached } = inspect(redis, nodes, which == NodeKey::Set, None).await?;
+        let session = &mut self.store.database.session().await?;
+        let differences = match which {
+            NodeKey::Counter => diff_counters(session, nodes, &cached).await?,
+            NodeKey::Set => diff_sets(session, nodes, &cached).await?,
+        };
+        let afterwards = inspect(redis, nodes, false, Some(ticket)).await?.nodes;
+        for (index, (node, difference)) in nodes.iter().zip(differences).enumerate() {
+            if cached[index].is_settled && afterwards[index].is_settled {
+                findings.keys_checked += 1;
+                findings.differences.extend(difference.map(|difference| (node.clone(), difference)));
+            } else if self.deferred.len() < MAX_DEFERRED {
+                self.deferred.push((node.clone(), which));
+            } else {
+                self.not_deferred += 1;
+            }
+        }
+        Ok(())
+    }
 }
 
-async fn compare_counters(
+async fn diff_counters(
     session: &mut Session,
     nodes: &[Node],
     cached: &[CachedNode],
-) -> StoreResult<Vec<Option<String>>> {
-    let counts = session.counts(&nodes.iter().collect::<Vec<_>>()).await?;
+) -> StoreResult<Differences> {
+    let counts = look_up(session, &Vec::from_iter(nodes), &[]).await?.counts;
     let difference = |(cached, count): (&CachedNode, i64)| {
         let wrong = cached.count.as_ref().filter(|cached| cached.parse() != Ok(count))?;
         Some(format!("Redis counts {}, and MySQL {count}", wrong.escape_debug()))
@@ -108,27 +133,18 @@ async fn compare_counters(
     Ok(cached.iter().zip(counts).map(difference).collect())
 }
 
-async fn compare_sets(
-    session: &mut Session,
-    nodes: &[Node],
-    cached: &[CachedNode],
-) -> StoreResult<Vec<Option<String>>> {
-    let members = nodes
-        .iter()
-        .zip(cached)
-        .flat_map(|(node, cached)| cached.members.iter().map(move |member| (node, member)));
-    let pairs: Vec<Pair> = members.map(|(node, (_, peer))| node.pair_with(peer)).collect();
-    let mut rows = session.edges(&pairs.iter().collect::<Vec<_>>()).await?.into_iter();
+async fn diff_sets(session: &mut Session, nodes: &[Node], cached: &[CachedNode]) -> StoreResult<Differences> {
+    let mut pairs = Vec::new();
+    for (node, cached) in nodes.iter().zip(cached) {
+        pairs.extend(cached.members.iter().map(|(_, peer)| node.pair_with(peer)));
+    }
+    let mut rows = look_up(session, &[], &Vec::from_iter(&pairs)).await?.created_at.into_iter();
     let mut differences = Vec::new();
     for (node, cached) in nodes.iter().zip(cached) {
         let rows: Vec<Option<Stamp>> = rows.by_ref().take(cached.members.len()).collect();
-        let wrong = cached.members.iter().zip(rows).find(|((score, _), row)| Stamp::new(*score) != *row);
+        let wrong = cached.members.iter().zip(rows).find(|((score, _), row)| score.created_at() != *row);
         differences.push(match wrong {
-            Some(((score, peer), row)) => Some(format!(
-                "{peer:?} is {} in Redis, and {} in MySQL",
-                state(Stamp::new(*score)),
-                state(row)
-            )),
+            Some(((score, peer), row)) => Some(describe(peer, &state(score.created_at()), row)),
             None => find_gap(session, node, cached).await?,
         });
     }
@@ -139,11 +155,14 @@ async fn compare_sets(
 async fn find_gap(session: &mut Session, node: &Node, cached: &CachedNode) -> StoreResult<Option<String>> {
     let Some(floor) = &cached.floor else { return Ok(None) };
     let peers: HashSet<_> = cached.members.iter().map(|(_, peer)| peer).collect();
-    let rows = session.links(node, None, peers.len() + 1).await?;
+    let rows =
+        links(session, &LinkRange { node: node.clone(), after: None, limit: peers.len() + 1 }, 0).await?;
     let gap = rows.iter().find(|link| *link > floor && !peers.contains(&link.1));
-    Ok(gap.map(|Link(stamp, peer)| {
-        format!("{peer:?} is missing in Redis, and {} in MySQL", state(Some(*stamp)))
-    }))
+    Ok(gap.map(|Link(stamp, peer)| describe(peer, "missing", Some(*stamp))))
+}
+
+fn describe(peer: &Id, in_redis: &str, row: Option<Stamp>) -> String {
+    format!("{peer:?} is {in_redis} in Redis, and {} in MySQL", state(row))
 }
 
 fn state(created_at: Option<Stamp>) -> String {

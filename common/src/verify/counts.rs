@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::Session;
-use super::session::{Query, column};
-use super::sql::query;
-use crate::{Id, Node, Relation, Role, StoreResult};
+use crate::edges::{add_to_counts, look_up};
+use crate::model::{Id, Node, Relation, Role, StoreResult};
+use crate::store::sql::{Bind, query};
+use crate::store::{Database, NamedLock, Query, Session, column, database_row};
 
 const NODES_PER_STEP: usize = 1000;
 
@@ -27,7 +27,11 @@ pub struct CountCheck {
 
 impl CountCheck {
     /// The wrong counts among the next nodes; `None` after the last.
-    pub async fn step(&mut self, session: &mut Session) -> StoreResult<Option<Vec<WrongCount>>> {
+    pub async fn step(&mut self, database: &Database) -> StoreResult<Option<Vec<WrongCount>>> {
+        self.step_in(&mut database.session().await?).await
+    }
+
+    async fn step_in(&mut self, session: &mut Session) -> StoreResult<Option<Vec<WrongCount>>> {
         let Some(start) = self.next_start(session).await? else { return Ok(None) };
         let own = start.role.as_str();
         let counted = query(format!(
@@ -39,10 +43,10 @@ impl CountCheck {
              ORDER BY id LIMIT {NODES_PER_STEP}"
         ));
         // One snapshot for both, or a commit in between would look like a difference.
-        session.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION READ ONLY").await?;
-        let counted = session.numbers_by_id(counted, &start).await?;
-        let stored = session.numbers_by_id(stored, &start).await?;
-        session.commit().await?;
+        let mut snapshot = session.begin_snapshot().await?;
+        let counted = numbers_by_id(&mut snapshot, counted.bind_node(&start)).await?;
+        let stored = numbers_by_id(&mut snapshot, stored.bind_node(&start)).await?;
+        snapshot.commit().await?;
 
         // Beyond the end of a full page, the other side may hold nodes that this one has not reached.
         let full_pages = [&counted, &stored].into_iter().filter(|page| page.len() == NODES_PER_STEP);
@@ -79,30 +83,51 @@ impl CountCheck {
     }
 }
 
-impl Session {
-    /// Sets counts to the number of their edges, and asks for a recovery to discard what is cached.
-    pub async fn mend_counts(&mut self, wrong: &[WrongCount]) -> StoreResult<()> {
-        let mut nodes: Vec<(Node, i64)> = wrong.iter().map(|wrong| (wrong.node.clone(), 0)).collect();
-        nodes.sort();
-        self.begin().await?;
-        // Adding 0 locks the rows. A consumer that has changed one has then committed its edges too,
-        // and one that has not will add its change afterwards. So no relation needs to be closed.
-        self.add_to_counts(&nodes).await?;
-        let stored = self.counts(&nodes.iter().map(|(node, _)| node).collect::<Vec<_>>()).await?;
-        for ((node, correction), stored) in nodes.iter_mut().zip(stored) {
-            let own = node.role.as_str();
-            let count =
-                query(format!("SELECT COUNT(*) FROM likestream_edges WHERE relation = ? AND {own} = ?"));
-            *correction =
-                self.value::<i64>(count.bind(node.relation.as_str()).bind(node.id.as_str())).await? - stored;
-        }
-        self.add_to_counts(&nodes).await?;
-        self.want_recovery().await?;
-        self.commit().await
-    }
+/// Sets counts to the number of their edges, and asks for a recovery to discard what is cached.
+pub async fn mend_counts(database: &Database, wrong: &[WrongCount]) -> StoreResult<()> {
+    database.retry_on_contention(|mut session| async move { mend(&mut session, wrong).await }).await
+}
 
-    async fn numbers_by_id(&mut self, query: Query<'_>, after: &Node) -> StoreResult<BTreeMap<Id, i64>> {
-        let rows = self.rows(query.bind(after.relation.as_str()).bind(after.id.as_str())).await?;
-        rows.iter().map(|row| Ok((Id::stored(column(row, 0)?), column(row, 1)?))).collect()
+/// After MySQL was restored under a running service, one consumer checks every count against its edges.
+pub async fn recount_if_wanted(database: &Database) -> StoreResult<()> {
+    let session = &mut database.session().await?;
+    if !database_row::read(session).await?.wants_recount || !session.try_lock(NamedLock::Recount, 0).await? {
+        return Ok(());
     }
+    let mut check = CountCheck::default();
+    let mut mended = 0;
+    while let Some(wrong) = check.step_in(session).await? {
+        if !wrong.is_empty() {
+            mend(session, &wrong).await?;
+            mended += wrong.len();
+        }
+    }
+    database_row::want_recount(session, false).await?;
+    tracing::info!(nodes = check.nodes_checked, mended, "checked the counts of the restored database");
+    session.unlock(NamedLock::Recount).await
+}
+
+async fn mend(session: &mut Session, wrong: &[WrongCount]) -> StoreResult<()> {
+    let mut nodes: Vec<&Node> = wrong.iter().map(|wrong| &wrong.node).collect();
+    nodes.sort();
+    let mut corrections: Vec<(Node, i64)> = nodes.iter().map(|&node| (node.clone(), 0)).collect();
+    let mut transaction = session.begin().await?;
+    // Adding 0 locks the rows. A consumer that has changed one has then committed its edges too,
+    // and one that has not will add its change afterwards. So writes can go on.
+    add_to_counts(&mut transaction, &corrections).await?;
+    let stored = look_up(&mut transaction, &nodes, &[]).await?.counts;
+    for ((node, correction), stored) in corrections.iter_mut().zip(stored) {
+        let own = node.role.as_str();
+        let count = query(format!("SELECT COUNT(*) FROM likestream_edges WHERE relation = ? AND {own} = ?"));
+        let edges: Option<i64> = transaction.value(count.bind_node(node)).await?;
+        *correction = edges.unwrap_or(0) - stored;
+    }
+    add_to_counts(&mut transaction, &corrections).await?;
+    database_row::want_recovery(&mut transaction).await?;
+    transaction.commit().await
+}
+
+async fn numbers_by_id(session: &mut Session, query: Query<'_>) -> StoreResult<BTreeMap<Id, i64>> {
+    let rows = session.rows(query).await?;
+    rows.iter().map(|row| Ok((Id::stored(column(row, 0)?), column(row, 1)?))).collect()
 }

@@ -1,18 +1,23 @@
 -- Shows what is cached for some nodes, without renewing their TTL.
---   input  {nodes = {{partition, node}}, with_sets}
---   reply  {ticket, for each node {is_settled, count?, floor?, members}}
+--   input  {nodes = {{partition, name}}, with_sets, since? (a ticket)}
+--   reply  {ticket, nodes = for each {is_settled, count?, floor?, members}}
 -- A node is settled when all its changes are in MySQL. A busy node's members are left out.
+-- With `since`, it is settled only if it has surely not changed since that ticket was seen.
+
+local call, partitions, sets = require 'call', require 'partitions', require 'sets'
+local input = call.input
 
 local replies = {}
 for index, wanted in ipairs(input.nodes) do
-  local partition = open_partition(wanted[1])
-  local pin = partition.generation_text .. ':' .. wanted[2]
-  local set = partition.base .. 's:' .. pin
+  local partition = partitions.open(wanted.partition)
+  local pin = partitions.pin(partition, wanted.name)
+  local set = partitions.set_key(partition, pin)
   local pinned_at = tonumber(redis.call('ZSCORE', partition.pinned, pin)) or 0
-  local reply = { is_settled = pinned_at < partition.watermark, members = {} }
-  reply.count = redis.call('GET', partition.base .. 'c:' .. pin) or nil
+  local ticket = input.since or partition
+  local reply = { is_settled = partitions.is_current(ticket, partition) and pinned_at < ticket.watermark, members = {} }
+  reply.count = redis.call('GET', partitions.counter_key(partition, pin)) or nil
   if reply.is_settled and input.with_sets then
-    local floor_stamp, floor_peer = read_floor(set)
+    local floor_stamp, floor_peer = sets.read_floor(set)
     reply.floor = floor_stamp and { floor_stamp, floor_peer }
     local members = redis.call('ZRANGE', set, 0, -1, 'WITHSCORES')
     for position = 1, #members, 2 do
@@ -22,4 +27,4 @@ for index, wanted in ipairs(input.nodes) do
   end
   replies[index] = reply
 end
-return cmsgpack.pack({ ticket, replies })
+return { ticket = partitions.ticket, nodes = replies }

@@ -1,67 +1,64 @@
-//! Reading the cache as it is, for `verify` and the console.
+//! Reading the cache as it is. Nothing is loaded, and no TTL is renewed.
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use super::keys::NodeName;
-use super::script::{Script, script};
-use super::{Redis, Scope, Ticket};
-use crate::{Generation, Id, Link, Node, StoreResult};
+use crate::cache::SETS;
+use crate::edges::look_up;
+use crate::model::{Id, Link, Node, Score, StoreResult, Ticket};
+use crate::store::{NodeName, Redis, Script, Store};
 
-static INSPECT: Script = script!("verify/inspect", "cache/sets");
-static UNCHANGED_SINCE: Script = script!("verify/unchanged_since");
+static INSPECT: Script<Inspect, Inspected> = Script::new(include_str!("inspect.lua"), &[SETS]);
 
-#[derive(Debug, Deserialize)]
-pub struct CachedNode {
+#[derive(Serialize)]
+struct Inspect {
+    nodes: Vec<NodeName>,
+    with_sets: bool,
+    since: Option<Ticket>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Inspected {
+    pub ticket: Ticket,
+    pub nodes: Vec<CachedNode>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct CachedNode {
     /// All its changes are in MySQL. If not, the floor and the members are left out.
     pub is_settled: bool,
     pub count: Option<String>,
     /// Every link above this must be a member.
     pub floor: Option<Link>,
-    /// Scores and peers. A positive score is the stamp of a link.
-    pub members: Vec<(i64, Id)>,
+    pub members: Vec<(Score, Id)>,
 }
 
-impl Redis {
-    /// One step of a scan over the cached nodes on the scope's server. The scan starts and ends with cursor 0.
-    /// A node comes once for its counter, and once, with `true`, for its set.
-    pub async fn scan_nodes(
-        &self,
-        scope: Scope,
-        generation: Generation,
-        cursor: u64,
-    ) -> StoreResult<(u64, Vec<(Node, bool)>)> {
-        let mut scan = redis::cmd("SCAN");
-        scan.arg(cursor).arg("MATCH").arg(self.keys.node_pattern(generation)).arg("COUNT").arg(1000);
-        let (cursor, keys): (u64, Vec<String>) = self.nodes.query(self.slot(scope), &scan).await?;
-        Ok((cursor, keys.iter().filter_map(|key| self.keys.parse_node(key, generation)).collect()))
-    }
+/// The nodes are of one scope. With `since`, a node counts as settled only if it has surely not changed since that ticket was seen.
+pub(super) async fn inspect(
+    redis: &Redis,
+    nodes: &[Node],
+    with_sets: bool,
+    since: Option<Ticket>,
+) -> StoreResult<Inspected> {
+    let input =
+        Inspect { nodes: nodes.iter().map(|node| redis.keys.node_name(node)).collect(), with_sets, since };
+    INSPECT.call(redis, redis.scope_of(&nodes[0].id), &input).await
+}
 
-    pub async fn inspect(
-        &self,
-        scope: Scope,
-        nodes: &[Node],
-        with_sets: bool,
-    ) -> StoreResult<(Ticket, Vec<CachedNode>)> {
-        self.call(scope, &INSPECT, json!({ "nodes": self.names(nodes), "with_sets": with_sets })).await
-    }
+pub struct Counts {
+    pub cached: Option<i64>,
+    pub stored: i64,
+    /// False while the node has recent changes, which may not be in MySQL yet.
+    pub is_settled: bool,
+}
 
-    pub async fn unchanged_since(
-        &self,
-        scope: Scope,
-        ticket: Ticket,
-        nodes: &[Node],
-    ) -> StoreResult<Vec<bool>> {
-        #[derive(Serialize)]
-        struct Input {
-            #[serde(flatten)]
-            ticket: Ticket,
-            nodes: Vec<NodeName>,
-        }
-        self.call(scope, &UNCHANGED_SINCE, Input { ticket, nodes: self.names(nodes) }).await
-    }
-
-    fn names(&self, nodes: &[Node]) -> Vec<NodeName> {
-        nodes.iter().map(|node| self.keys.node(node)).collect()
-    }
+/// An id's count in Redis beside that in MySQL, for each of its nodes.
+pub async fn compare_counts(store: &Store, nodes: &[Node]) -> StoreResult<Vec<Counts>> {
+    let cached = store.deadline().limit(inspect(&store.redis, nodes, false, None)).await?.nodes;
+    let read = |mut session| async move { look_up(&mut session, &Vec::from_iter(nodes), &[]).await };
+    let counts = |(node, stored): (CachedNode, i64)| Counts {
+        cached: node.count.and_then(|count| count.parse().ok()),
+        stored,
+        is_settled: node.is_settled,
+    };
+    Ok(cached.into_iter().zip(store.database.side_read(read).await?.counts).map(counts).collect())
 }

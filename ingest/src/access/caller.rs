@@ -55,3 +55,46 @@ impl Caller {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn id(text: &str) -> Id {
+        Id::parse(text).unwrap()
+    }
+
+    fn refusal(result: Result<(), Problem>) -> Option<Code> {
+        result.err().map(|problem| problem.kind)
+    }
+
+    #[test]
+    fn a_user_writes_only_as_itself() {
+        let writes_as_ann = |caller: Caller| refusal(caller.check_writes_as(&id("ann")));
+        assert_eq!(writes_as_ann(Caller::Trusted), None);
+        assert_eq!(writes_as_ann(Caller::User(id("ann"))), None);
+        assert_eq!(writes_as_ann(Caller::User(id("bo"))), Some(Code::Forbidden));
+        assert_eq!(writes_as_ann(Caller::Visitor), Some(Code::Unauthorized));
+    }
+
+    #[test]
+    fn a_private_relation_shows_a_user_only_its_own_edges() {
+        let sees = |rule: &str, role, owner| {
+            let rule: RelationRule = rule.parse().unwrap();
+            Caller::User(id("ann"))
+                .check_sees_edges(&rule, &Node::new(&rule.relation, role, &id(owner)))
+                .is_ok()
+        };
+        assert!(sees("like", Role::Actor, "ann") && sees("like:public", Role::Target, "bo"));
+        assert!(!sees("like", Role::Actor, "bo") && !sees("like", Role::Target, "ann"));
+    }
+
+    #[test]
+    fn a_visitor_sees_only_the_counts_of_an_anonymous_relation() {
+        let [public, anonymous] =
+            ["like:public", "like:anonymous"].map(|rule| rule.parse::<RelationRule>().unwrap());
+        assert!(Caller::Visitor.sees_counts(&anonymous) && !Caller::Visitor.sees_counts(&public));
+        let node = Node::new(&anonymous.relation, Role::Target, &id("17"));
+        assert_eq!(refusal(Caller::Visitor.check_sees_edges(&anonymous, &node)), Some(Code::Unauthorized));
+    }
+}

@@ -1,11 +1,11 @@
 //! The public keys of an identity provider, fetched now and then, and when a token names a new one.
 
-use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use jsonwebtoken::{DecodingKey, Header};
+use parking_lot::RwLock;
 use reqwest::{Client, Url, redirect};
 use serde::Deserialize;
 use serde_json::Value;
@@ -65,7 +65,7 @@ impl Jwks {
             let fits = |key: &&Key| {
                 key.key.family() == header.alg.family() && (header.kid.is_none() || header.kid == key.id)
             };
-            let keys = self.keys.read().unwrap_or_else(PoisonError::into_inner);
+            let keys = self.keys.read();
             keys.iter().filter(fits).map(|key| key.key.clone()).collect::<Vec<_>>()
         };
         match find() {
@@ -90,7 +90,8 @@ impl Jwks {
         let (_, succeeded) = last_fetch.insert((Instant::now(), false));
         match self.fetch().await {
             Ok(keys) => {
-                (*self.keys.write().unwrap_or_else(PoisonError::into_inner), *succeeded) = (keys, true)
+                *self.keys.write() = keys;
+                *succeeded = true;
             }
             Err(error) => tracing::warn!("cannot fetch LIKESTREAM_JWKS_URL: {error:#}"),
         }

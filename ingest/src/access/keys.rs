@@ -3,7 +3,7 @@
 use anyhow::bail;
 use subtle::ConstantTimeEq;
 
-use crate::IngestSettings;
+use crate::settings::IngestSettings;
 
 /// Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,9 +24,9 @@ impl Level {
     }
 }
 
-pub struct Keys(Vec<(String, Level)>);
+pub struct ApiKeys(Vec<(String, Level)>);
 
-impl Keys {
+impl ApiKeys {
     pub fn new(settings: &IngestSettings) -> anyhow::Result<Self> {
         let (mut keys, mut named) = (Vec::new(), None);
         for (variable, list, level) in [

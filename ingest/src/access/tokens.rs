@@ -8,9 +8,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::jwks::Jwks;
-use crate::IngestSettings;
-use crate::extract::json_id;
+use crate::ids::json_id;
 use crate::problem::{Code, Problem};
+use crate::settings::IngestSettings;
 
 const CLOCK_SKEW_SECONDS: u64 = 5;
 const MAX_TOKEN_BYTES: usize = 16 * 1024;

@@ -10,14 +10,12 @@ use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use tokio::sync::OwnedSemaphorePermit;
 
-use crate::App;
+use crate::app::App;
 use crate::problem::{Code, Problem};
 
 const MAX_BODY_BYTES: usize = 1024 * 1024;
-/// Of all requests in flight together.
-pub const MAX_HELD_BYTES: usize = 64 * MAX_BODY_BYTES;
 
-/// A body's share of [`MAX_HELD_BYTES`]. Keep it for as long as what was parsed from the body.
+/// A body's share of the bytes that all requests may hold. Keep it for as long as what was parsed from the body.
 pub type Share = Option<OwnedSemaphorePermit>;
 
 pub struct JsonBody<T>(pub T, pub Share);

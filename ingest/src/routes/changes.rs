@@ -1,19 +1,15 @@
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::State;
-use likestream_common::mysql::LoggedChange;
-use likestream_common::settings::parse_duration;
+use likestream_common::changes::{FeedQuery, LoggedChange, Start};
+use likestream_common::service::parse_duration;
 use likestream_common::{Id, Pair, Relation};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::Reply;
-use crate::App;
-use crate::cursor::Feed;
-use crate::extract::{Parameters, find_relation, parse_limit};
-use crate::graph::{ChangesWanted, Start};
+use super::cursor::Feed;
+use super::extract::{Parameters, find_relation, parse_limit};
+use super::{AppState, Reply};
 use crate::problem::{Code, Problem};
 
 const DEFAULT_LIMIT: usize = 100;
@@ -76,15 +72,12 @@ struct ChangeItem {
     params(ChangesOptions),
     responses((status = 200, description = "The next changes, if any.", body = Changes)),
 )]
-pub async fn list_changes(
-    State(app): State<Arc<App>>,
-    Parameters(options): Parameters<ChangesOptions>,
-) -> Reply<Changes> {
+pub async fn list_changes(app: AppState, Parameters(options): Parameters<ChangesOptions>) -> Reply<Changes> {
     let rule = options.relation.map(|name| find_relation("relation", &name, &app.relations)).transpose()?;
     let feed = Feed(rule.map(|rule| &rule.relation));
     let bad_cursor =
         || Problem::new(Code::InvalidCursor, "cursor is damaged, or was given for another `relation`");
-    let wanted = ChangesWanted {
+    let wanted = FeedQuery {
         start: match (options.cursor, options.from) {
             (Some(cursor), _) => Start::After(feed.decode(&cursor).ok_or_else(bad_cursor)?),
             (None, Some(Beginning::Now)) => Start::Now,
@@ -94,7 +87,7 @@ pub async fn list_changes(
         limit: options.limit.as_deref().map_or(Ok(DEFAULT_LIMIT), parse_limit)?,
         wait: options.wait.as_deref().map_or(Ok(Duration::ZERO), parse_wait)?,
     };
-    let read = app.graph.changes(&wanted, &app.stopping).await?;
+    let read = app.feed.read(&wanted, &app.stopping).await?;
     let item = |LoggedChange { pair: Pair { relation, actor, target }, change, .. }| ChangeItem {
         relation,
         actor,

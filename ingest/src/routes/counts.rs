@@ -1,16 +1,12 @@
-use std::sync::Arc;
-
 use axum::Json;
-use axum::extract::State;
-use likestream_common::redis::Question;
-use likestream_common::{Id, Role};
+use likestream_common::{Id, Question, Role};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Reply;
+use super::extract::{Nothing, Parameters, RequestPath};
 use super::schemas::{ActorInPath, RelationInPath, TargetInPath};
-use crate::App;
-use crate::extract::{Named, Nothing, Parameters};
+use super::{AppState, Reply};
+use crate::app::App;
 
 #[derive(Serialize, ToSchema)]
 #[schema(example = json!({"id": "17", "count": 41}))]
@@ -28,8 +24,8 @@ pub struct Count {
     params(RelationInPath, TargetInPath),
     responses((status = 200, description = "How many actors are linked to the target.", body = Count)),
 )]
-pub async fn count_target(State(app): State<Arc<App>>, named: Named, _: Parameters<Nothing>) -> Reply<Count> {
-    count(&app, &named, Role::Target).await
+pub async fn count_target(app: AppState, path: RequestPath, _: Parameters<Nothing>) -> Reply<Count> {
+    count(&app, &path, Role::Target).await
 }
 
 /// Count the likes that someone gave, or the accounts that they follow
@@ -39,14 +35,13 @@ pub async fn count_target(State(app): State<Arc<App>>, named: Named, _: Paramete
     params(RelationInPath, ActorInPath),
     responses((status = 200, description = "How many targets the actor is linked to.", body = Count)),
 )]
-pub async fn count_actor(State(app): State<Arc<App>>, named: Named, _: Parameters<Nothing>) -> Reply<Count> {
-    count(&app, &named, Role::Actor).await
+pub async fn count_actor(app: AppState, path: RequestPath, _: Parameters<Nothing>) -> Reply<Count> {
+    count(&app, &path, Role::Actor).await
 }
 
-async fn count(app: &App, named: &Named, role: Role) -> Reply<Count> {
-    let node =
-        if named.caller.sees_counts(&named.rule) { named.node(role) } else { named.visible_node(role) }?;
+async fn count(app: &App, path: &RequestPath, role: Role) -> Reply<Count> {
+    let node = if path.caller.sees_counts(&path.rule) { path.node(role) } else { path.visible_node(role) }?;
     let id = node.id.clone();
-    let answer = app.graph.read(Question { counts: vec![node], pairs: Vec::new() }).await?;
+    let answer = app.reader.read(Question { counts: vec![node], pairs: Vec::new() }).await?;
     Ok(Json(Count { id, count: answer.counts[0] }))
 }

@@ -75,4 +75,24 @@ mod tests {
         assert_eq!(list.encode(&link), "AQAGR172V081YW5ue8RdYTnqGxc");
         assert_eq!(list.decode("AQAGR172V081YW5ue8RdYTnqGxc"), Some(link));
     }
+
+    #[test]
+    fn a_cursor_opens_only_its_own_list_and_only_undamaged() {
+        let node = |role| Node::new(&Relation::parse("like").unwrap(), role, &Id::parse("17").unwrap());
+        let (target, actor) = (node(Role::Target), node(Role::Actor));
+        let list = List { node: &target, viewer: None };
+        let cursor = list.encode(&Link(Stamp(5), Id::parse("ann").unwrap()));
+        assert_eq!(List { node: &actor, viewer: None }.decode(&cursor), None);
+        assert_eq!(List { node: &target, viewer: Some(&actor) }.decode(&cursor), None);
+        for length in 0..cursor.len() {
+            assert_eq!(list.decode(&cursor[..length]), None);
+        }
+    }
+
+    #[test]
+    fn a_feed_cursor_keeps_to_its_relation() {
+        let like = Relation::parse("like").unwrap();
+        let cursor = Feed(Some(&like)).encode(42);
+        assert_eq!((Feed(Some(&like)).decode(&cursor), Feed(None).decode(&cursor)), (Some(42), None));
+    }
 }

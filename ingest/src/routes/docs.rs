@@ -12,7 +12,7 @@ use axum::routing::get;
 use serde_json::Value;
 use utoipa_swagger_ui::Config;
 
-use crate::App;
+use crate::app::App;
 use crate::problem::{Code, Problem};
 
 const POLICY: &str = "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'";

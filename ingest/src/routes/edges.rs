@@ -1,20 +1,17 @@
-use std::sync::Arc;
-
 use axum::Json;
-use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::http::header::IF_NONE_MATCH;
-use likestream_common::redis::Question;
-use likestream_common::{Change, RelationRule, Role, Stamp};
+use likestream_common::cache::{Urgency, Written};
+use likestream_common::{Change, Question, RelationRule, Role, Stamp, StoreResult};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Reply;
+use super::body::NoBody;
+use super::extract::{Nothing, Parameters, RequestPath};
 use super::schemas::{ActorInPath, RelationInPath, TargetInPath, WriteOptions, WriteResult};
-use crate::body::NoBody;
-use crate::extract::{Named, Nothing, Parameters};
+use super::{AppState, Reply};
+use crate::app::App;
 use crate::problem::{Code, Problem};
-use crate::{App, graph};
 
 #[derive(Serialize, ToSchema)]
 #[schema(example = json!({"linked": true, "created_at": "2026-01-02T03:04:05.678901Z"}))]
@@ -39,8 +36,8 @@ pub struct Edge {
     responses((status = 200, description = "The edge is linked.", body = WriteResult)),
 )]
 pub async fn put_edge(
-    State(app): State<Arc<App>>,
-    named: Named,
+    app: AppState,
+    path: RequestPath,
     Parameters(options): Parameters<WriteOptions>,
     headers: HeaderMap,
     _: NoBody,
@@ -51,11 +48,11 @@ pub async fn put_edge(
         }
         value => value.is_some(),
     };
-    let written = write_one(&app, &named, true, &options).await?;
+    let written = write_one(&app, &path, true, &options).await?;
     if refuses_repeat && !written.changed {
         return Err(Problem::new(Code::AlreadyLinked, "the edge exists already, and If-None-Match is `*`"));
     }
-    Ok(Json(WriteResult::new(written, named.caller.sees_counts(&named.rule))))
+    Ok(Json(WriteResult::new(written, path.caller.sees_counts(&path.rule))))
 }
 
 /// Unlike or unfollow
@@ -68,15 +65,15 @@ pub async fn put_edge(
     responses((status = 200, description = "The edge is not linked.", body = WriteResult)),
 )]
 pub async fn delete_edge(
-    State(app): State<Arc<App>>,
-    named: Named,
+    app: AppState,
+    path: RequestPath,
     Parameters(options): Parameters<WriteOptions>,
     headers: HeaderMap,
     _: NoBody,
 ) -> Reply<WriteResult> {
     refuse_condition(&headers)?;
-    let written = write_one(&app, &named, false, &options).await?;
-    Ok(Json(WriteResult::new(written, named.caller.sees_counts(&named.rule))))
+    let written = write_one(&app, &path, false, &options).await?;
+    Ok(Json(WriteResult::new(written, path.caller.sees_counts(&path.rule))))
 }
 
 /// Is it linked?
@@ -86,23 +83,40 @@ pub async fn delete_edge(
     params(RelationInPath, ActorInPath, TargetInPath),
     responses((status = 200, description = "The state of the edge.", body = Edge)),
 )]
-pub async fn get_edge(State(app): State<Arc<App>>, named: Named, _: Parameters<Nothing>) -> Reply<Edge> {
-    let pairs = vec![(named.visible_node(Role::Actor)?, vec![named.pair()?.target])];
+pub async fn get_edge(app: AppState, path: RequestPath, _: Parameters<Nothing>) -> Reply<Edge> {
+    let pairs = vec![(path.visible_node(Role::Actor)?, vec![path.pair()?.target])];
     let question = Question { counts: Vec::new(), pairs };
-    let created_at = app.graph.read(question).await?.links[0][0];
+    let created_at = app.reader.read(question).await?.links[0][0];
     Ok(Json(Edge { linked: created_at.is_some(), created_at: created_at.map(Stamp::to_rfc3339) }))
 }
 
 async fn write_one(
     app: &App,
-    named: &Named,
+    path: &RequestPath,
     linked: bool,
     options: &WriteOptions,
-) -> Result<graph::WriteResult, Problem> {
-    let change = Change { pair: named.pair()?, linked };
-    named.caller.check_writes_as(&change.pair.actor)?;
-    check_self_link(&named.rule, &change)?;
-    Ok(app.graph.write(&[change], options.is_committed()).await?[0])
+) -> Result<Written, Problem> {
+    let change = Change { pair: path.pair()?, linked };
+    path.caller.check_writes_as(&change.pair.actor)?;
+    check_self_link(&path.rule, &change)?;
+    Ok(write_changes(app, &[change], options).await?[0])
+}
+
+/// For `durability=committed`, returns only once the resulting states are in MySQL.
+pub async fn write_changes(
+    app: &App,
+    changes: &[Change],
+    options: &WriteOptions,
+) -> StoreResult<Vec<Written>> {
+    if let Some(limiter) = &app.rate_limiter {
+        // Boxed, because every request's future is as large as its largest step.
+        Box::pin(limiter.admit(changes)).await?;
+    }
+    if options.is_committed() {
+        Box::pin(app.commits.write_and_wait(&app.writer, changes)).await
+    } else {
+        app.writer.write(changes, Urgency::Normal).await
+    }
 }
 
 /// Unlinking is always allowed, so that an edge from before the rule can be removed.

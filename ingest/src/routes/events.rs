@@ -1,20 +1,17 @@
-use std::sync::Arc;
-
 use axum::Json;
-use axum::extract::State;
 use axum::http::HeaderMap;
 use likestream_common::{Change, Pair, Relations};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::Reply;
-use super::edges::{check_self_link, refuse_condition};
+use super::body::JsonBody;
+use super::edges::{check_self_link, refuse_condition, write_changes};
+use super::extract::{Parameters, check_item_count};
 use super::schemas::{JsonId, WriteOptions, WriteResult};
-use crate::App;
+use super::{AppState, Reply};
 use crate::access::Caller;
-use crate::body::JsonBody;
-use crate::extract::{Parameters, check_item_count, json_id};
+use crate::ids::json_id;
 use crate::problem::{Code, EventError, Problem, shorten};
 
 const FIELDS: [&str; 3] = ["type", "actor", "target"];
@@ -57,7 +54,7 @@ pub struct EventResults {
     responses((status = 200, description = "Every event was applied.", body = EventResults)),
 )]
 pub async fn post_events(
-    State(app): State<Arc<App>>,
+    app: AppState,
     caller: Caller,
     Parameters(options): Parameters<WriteOptions>,
     headers: HeaderMap,
@@ -66,7 +63,7 @@ pub async fn post_events(
     refuse_condition(&headers)?;
     let changes = validate(body.events, &app.relations)?;
     changes.iter().try_for_each(|change| caller.check_writes_as(&change.pair.actor))?;
-    let written = app.graph.write(&changes, options.is_committed()).await?;
+    let written = write_changes(&app, &changes, &options).await?;
     let result = |(written, change): (_, &Change)| {
         let rule = app.relations.find(change.pair.relation.as_str());
         WriteResult::new(written, rule.is_some_and(|rule| caller.sees_counts(rule)))

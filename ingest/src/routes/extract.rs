@@ -8,30 +8,14 @@ use likestream_common::{Id, Node, Pair, RelationRule, Relations, Role};
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
-use crate::App;
 use crate::access::{Caller, no_credential};
+use crate::app::App;
+use crate::ids::parse_id;
 use crate::problem::{Code, Problem};
 
 /// Of events in a batch, targets in a lookup, and items in a page.
 pub const MAX_ITEMS: usize = 1000;
-
-pub fn parse_id(field: &str, text: &str) -> Result<Id, Problem> {
-    Id::parse(text).map_err(|error| Problem::new(Code::InvalidId, format!("{field} {error}")))
-}
-
-/// An id in JSON: a string, or a 64-bit integer, which means its decimal string.
-pub fn json_id(field: &str, value: &Value) -> Result<Id, Problem> {
-    match value {
-        Value::String(text) => parse_id(field, text),
-        Value::Number(number) if !number.is_f64() => parse_id(field, &number.to_string()),
-        _ => Err(Problem::new(
-            Code::InvalidId,
-            format!("{field} must be a string, or an integer of at most 64 bits"),
-        )),
-    }
-}
 
 pub fn check_item_count(field: &str, count: usize) -> Result<(), Problem> {
     if count > MAX_ITEMS {
@@ -68,14 +52,14 @@ impl FromRequestParts<Arc<App>> for Caller {
 }
 
 /// The relation and the ids that a route's path names, and who named them.
-pub struct Named {
+pub struct RequestPath {
     pub caller: Caller,
     pub rule: RelationRule,
     actor: Option<Id>,
     target: Option<Id>,
 }
 
-impl Named {
+impl RequestPath {
     pub fn node(&self, role: Role) -> Result<Node, Problem> {
         Ok(Node::new(&self.rule.relation, role, &self.id(role)?))
     }
@@ -100,7 +84,7 @@ impl Named {
     }
 }
 
-impl FromRequestParts<Arc<App>> for Named {
+impl FromRequestParts<Arc<App>> for RequestPath {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {

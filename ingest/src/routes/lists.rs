@@ -1,18 +1,16 @@
-use std::sync::Arc;
-
 use axum::Json;
-use axum::extract::State;
-use likestream_common::mysql::Among;
+use likestream_common::edges::Among;
 use likestream_common::{Id, Link, Node, Relations, Role};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::Reply;
+use super::cursor::List;
+use super::extract::{Parameters, RequestPath, find_relation, parse_limit};
 use super::schemas::{ActorInPath, RelationInPath, TargetInPath};
-use crate::App;
+use super::{AppState, Reply};
 use crate::access::Caller;
-use crate::cursor::List;
-use crate::extract::{Named, Parameters, find_relation, parse_id, parse_limit};
+use crate::app::App;
+use crate::ids::parse_id;
 use crate::problem::{Code, Problem};
 
 const DEFAULT_LIMIT: usize = 50;
@@ -62,16 +60,13 @@ struct PageItem {
     responses((status = 200, description = "A page of actors.", body = Page)),
 )]
 pub async fn list_actors(
-    State(app): State<Arc<App>>,
-    named: Named,
+    app: AppState,
+    path: RequestPath,
     Parameters(options): Parameters<PageOptions>,
 ) -> Reply<Page> {
-    let viewer = options
-        .among
-        .as_deref()
-        .map(|among| parse_among(among, &app.relations, &named.caller))
-        .transpose()?;
-    page(&app, List { node: &named.visible_node(Role::Target)?, viewer: viewer.as_ref() }, &options).await
+    let viewer =
+        options.among.as_deref().map(|among| parse_among(among, &app.relations, &path.caller)).transpose()?;
+    page(&app, List { node: &path.visible_node(Role::Target)?, viewer: viewer.as_ref() }, &options).await
 }
 
 /// List what someone likes, or whom they follow
@@ -84,14 +79,14 @@ pub async fn list_actors(
     responses((status = 200, description = "A page of targets.", body = Page)),
 )]
 pub async fn list_targets(
-    State(app): State<Arc<App>>,
-    named: Named,
+    app: AppState,
+    path: RequestPath,
     Parameters(options): Parameters<PageOptions>,
 ) -> Reply<Page> {
     if options.among.is_some() {
         return Err(Problem::invalid("among works only on a target's list of actors"));
     }
-    page(&app, List { node: &named.visible_node(Role::Actor)?, viewer: None }, &options).await
+    page(&app, List { node: &path.visible_node(Role::Actor)?, viewer: None }, &options).await
 }
 
 async fn page(app: &App, list: List<'_>, options: &PageOptions) -> Reply<Page> {
@@ -101,8 +96,8 @@ async fn page(app: &App, list: List<'_>, options: &PageOptions) -> Reply<Page> {
         options.cursor.as_deref().map(|cursor| list.decode(cursor).ok_or_else(bad_cursor)).transpose()?;
     let after = after.as_ref();
     let page = match list.viewer {
-        Some(viewer) => app.graph.among(&Among { target: list.node, viewer, after, limit }).await?,
-        None => app.graph.page(list.node, after, limit).await?,
+        Some(viewer) => Among { target: list.node, viewer, after, limit }.page(&app.store.database).await?,
+        None => app.reader.page(list.node, after, limit).await?,
     };
     let items = page.links.into_iter().map(|Link(stamp, id)| PageItem { id, created_at: stamp.to_rfc3339() });
     Ok(Json(Page { items: items.collect(), next_cursor: page.next.map(|next| list.encode(&next)) }))

@@ -1,18 +1,14 @@
-use std::sync::Arc;
-
 use axum::Json;
-use axum::extract::State;
-use likestream_common::redis::Question;
-use likestream_common::{Id, Node, Role};
+use likestream_common::{Id, Node, Question, Role};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::Reply;
+use super::body::JsonBody;
+use super::extract::{Nothing, Parameters, RequestPath, check_item_count};
 use super::schemas::{JsonId, RelationInPath};
-use crate::App;
-use crate::body::JsonBody;
-use crate::extract::{Named, Nothing, Parameters, check_item_count, json_id};
+use super::{AppState, Reply};
+use crate::ids::json_id;
 use crate::problem::Problem;
 
 #[derive(Deserialize, ToSchema)]
@@ -63,13 +59,13 @@ struct LookupResult {
     responses((status = 200, description = "One result for each target.", body = LookupResults)),
 )]
 pub async fn look_up_targets(
-    State(app): State<Arc<App>>,
-    named: Named,
+    app: AppState,
+    path: RequestPath,
     _: Parameters<Nothing>,
     JsonBody(lookup, _share): JsonBody<Lookup>,
 ) -> Reply<LookupResults> {
     check_item_count("targets", lookup.targets.len())?;
-    let relation = &named.rule.relation;
+    let relation = &path.rule.relation;
     let targets = parse_targets(&lookup.targets)?;
     let actor = lookup.actor.map(|actor| json_id("actor", &actor)).transpose()?;
     // "Follows you" is in the actor's own set of followers, so it takes one set, not one for each target.
@@ -80,19 +76,19 @@ pub async fn look_up_targets(
     };
     let sets: Vec<Node> =
         actor.iter().flat_map(|actor| roles.iter().map(|&role| Node::new(relation, role, actor))).collect();
-    sets.iter().try_for_each(|node| named.caller.check_sees_edges(&named.rule, node))?;
+    sets.iter().try_for_each(|node| path.caller.check_sees_edges(&path.rule, node))?;
     if sets.is_empty() {
-        named.caller.check_sees_counts(&named.rule)?;
+        path.caller.check_sees_counts(&path.rule)?;
     }
     if targets.is_empty() {
         return Ok(Json(LookupResults { targets: Vec::new() }));
     }
-    let counted = if named.caller.sees_counts(&named.rule) { &targets[..] } else { &[] };
+    let counted = if path.caller.sees_counts(&path.rule) { &targets[..] } else { &[] };
     let question = Question {
         counts: counted.iter().map(|target| Node::new(relation, Role::Target, target)).collect(),
         pairs: sets.into_iter().map(|node| (node, targets.clone())).collect(),
     };
-    let answer = app.graph.read(question).await?;
+    let answer = app.reader.read(question).await?;
     let results = targets.into_iter().enumerate().map(|(index, id)| {
         let is_linked = |set: usize| answer.links.get(set).map(|links| links[index].is_some());
         LookupResult {

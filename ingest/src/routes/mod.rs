@@ -1,12 +1,16 @@
 //! One file for each resource. A handler's annotation is its route, its documentation and its access rule.
 
+mod body;
 mod changes;
 mod counts;
+mod cursor;
 mod docs;
 mod edges;
 mod events;
+mod extract;
 mod lists;
 mod lookup;
+mod openapi;
 mod pages;
 mod probes;
 mod purges;
@@ -21,10 +25,11 @@ use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::App;
-use crate::openapi::{self, Api};
+use self::openapi::Api;
+use crate::app::App;
 use crate::problem::{Code, Problem};
 
+type AppState = axum::extract::State<Arc<App>>;
 type Reply<T> = Result<axum::Json<T>, Problem>;
 
 /// The routes, and the OpenAPI document that describes them.

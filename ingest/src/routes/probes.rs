@@ -1,16 +1,11 @@
-use std::sync::Arc;
-
 use axum::Json;
-use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-
-use likestream_common::telemetry;
+use likestream_common::service::telemetry;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Reply;
-use crate::App;
+use super::{AppState, Reply};
 
 #[derive(Serialize, ToSchema)]
 pub struct Health {
@@ -34,8 +29,8 @@ pub async fn check_health() -> Json<Health> {
     get, path = "/readyz", tag = "operations",
     responses((status = 200, description = "Redis answers, and a consumer has opened it.", body = Health)),
 )]
-pub async fn check_readiness(State(app): State<Arc<App>>) -> Reply<Health> {
-    app.graph.check_ready().await?;
+pub async fn check_readiness(app: AppState) -> Reply<Health> {
+    app.store.check_any_open().await?;
     Ok(Json(Health { status: "ok" }))
 }
 

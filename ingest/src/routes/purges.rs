@@ -1,23 +1,22 @@
-use std::sync::Arc;
-
 use axum::Json;
+use axum::extract::Path;
 use axum::extract::rejection::PathRejection;
-use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::http::header::LOCATION;
 use axum::response::IntoResponse;
-use likestream_common::mysql::Purge;
-use likestream_common::{Node, Role};
+use likestream_common::{Node, Role, purge};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::Reply;
+use super::body::JsonBody;
+use super::extract::{Nothing, Parameters, check_item_count, find_relation};
 use super::schemas::JsonId;
-use crate::App;
-use crate::body::JsonBody;
-use crate::extract::{Nothing, Parameters, check_item_count, find_relation, json_id};
+use super::{AppState, Reply};
+use crate::ids::json_id;
 use crate::problem::{Code, Problem};
+
+const LISTED: u32 = 25;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -40,6 +39,30 @@ struct NodeToPurge {
 }
 
 #[derive(Serialize, ToSchema)]
+pub struct Purge {
+    id: String,
+    state: PurgeState,
+    /// Edges that are gone from MySQL so far.
+    removed: i64,
+    #[schema(format = DateTime)]
+    accepted_at: String,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum PurgeState {
+    Running,
+    Done,
+}
+
+impl From<purge::Purge> for Purge {
+    fn from(purge: purge::Purge) -> Self {
+        let state = if purge.is_done { PurgeState::Done } else { PurgeState::Running };
+        Self { id: purge.id, state, removed: purge.removed, accepted_at: purge.cutoff.to_rfc3339() }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
 pub struct Purges {
     /// Up to 25 that are running, oldest first, then the last 25 that were done.
     items: Vec<Purge>,
@@ -56,7 +79,7 @@ pub struct Purges {
     )),
 )]
 pub async fn start_purge(
-    State(app): State<Arc<App>>,
+    app: AppState,
     _: Parameters<Nothing>,
     JsonBody(body, _share): JsonBody<NewPurge>,
 ) -> Result<impl IntoResponse, Problem> {
@@ -69,7 +92,7 @@ pub async fn start_purge(
         Ok(Node::new(&rule.relation, node.role, &json_id(&format!("nodes[{index}].id"), &node.id)?))
     };
     let nodes = body.nodes.iter().enumerate().map(node).collect::<Result<Vec<_>, Problem>>()?;
-    let purge = app.graph.start_purge(&nodes).await?;
+    let purge = Purge::from(purge::start(&app.store, &nodes, app.backlog).await?);
     Ok((StatusCode::ACCEPTED, [(LOCATION, format!("/v1/purges/{}", purge.id))], Json(purge)))
 }
 
@@ -78,8 +101,9 @@ pub async fn start_purge(
     get, path = "/v1/purges", tag = "purges", security(("key" = ["admin"])),
     responses((status = 200, description = "Running and recent purges.", body = Purges)),
 )]
-pub async fn list_purges(State(app): State<Arc<App>>, _: Parameters<Nothing>) -> Reply<Purges> {
-    Ok(Json(Purges { items: app.graph.recent_purges().await? }))
+pub async fn list_purges(app: AppState, _: Parameters<Nothing>) -> Reply<Purges> {
+    let recent = purge::recent(&app.store.database, LISTED).await?;
+    Ok(Json(Purges { items: recent.into_iter().map(Purge::from).collect() }))
 }
 
 /// Show a purge's progress
@@ -91,11 +115,11 @@ pub async fn list_purges(State(app): State<Arc<App>>, _: Parameters<Nothing>) ->
     responses((status = 200, description = "Its state.", body = Purge)),
 )]
 pub async fn get_purge(
-    State(app): State<Arc<App>>,
+    app: AppState,
     id: Result<Path<String>, PathRejection>,
     _: Parameters<Nothing>,
 ) -> Reply<Purge> {
     let unknown = || Problem::new(Code::NotFound, "there is no purge with this id");
     let Path(id) = id.map_err(|_| unknown())?;
-    app.graph.purge(&id).await?.map(Json).ok_or_else(unknown)
+    Ok(Json(purge::find(&app.store.database, &id).await?.ok_or_else(unknown)?.into()))
 }

@@ -1,10 +1,9 @@
 //! Shapes that several routes share. Some exist only to be described in the OpenAPI document.
 
 use likestream_common::Stamp;
+use likestream_common::cache::Written;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-
-use crate::graph;
 
 /// 1 to 255 bytes of UTF-8 with no control character and no white space at either end, and not `.`
 /// or `..`. A signed or unsigned 64-bit integer means its decimal string.
@@ -18,7 +17,7 @@ pub enum JsonId {
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Path)]
-#[expect(dead_code, reason = "read by `Named`")]
+#[expect(dead_code, reason = "read by `RequestPath`")]
 pub struct RelationInPath {
     /// A configured relation. By default `like` or `follow`.
     #[param(example = "like", pattern = "^[a-z][a-z0-9_]{0,31}$")]
@@ -27,7 +26,7 @@ pub struct RelationInPath {
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Path)]
-#[expect(dead_code, reason = "read by `Named`")]
+#[expect(dead_code, reason = "read by `RequestPath`")]
 pub struct ActorInPath {
     /// Who likes or follows. Up to 255 bytes, percent-encoded.
     #[param(example = "ann", min_length = 1, max_length = 255)]
@@ -36,7 +35,7 @@ pub struct ActorInPath {
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Path)]
-#[expect(dead_code, reason = "read by `Named`")]
+#[expect(dead_code, reason = "read by `RequestPath`")]
 pub struct TargetInPath {
     /// What is liked, or who is followed. Up to 255 bytes, percent-encoded.
     #[param(example = "17", min_length = 1, max_length = 255)]
@@ -87,10 +86,13 @@ pub struct WriteResult {
 }
 
 impl WriteResult {
-    pub fn new(written: graph::WriteResult, shows_target_count: bool) -> Self {
-        let graph::WriteResult { changed, created_at, actor_count, target_count } = written;
-        let (created_at, target_count) =
-            (created_at.map(Stamp::to_rfc3339), shows_target_count.then_some(target_count));
-        Self { linked: created_at.is_some(), changed, created_at, actor_count, target_count }
+    pub fn new(written: Written, shows_target_count: bool) -> Self {
+        Self {
+            linked: written.state.linked,
+            changed: written.changed,
+            created_at: written.state.created_at().map(Stamp::to_rfc3339),
+            actor_count: written.actor_count,
+            target_count: written.target_count.filter(|_| shows_target_count),
+        }
     }
 }

@@ -1,17 +1,14 @@
-use std::sync::Arc;
-
 use axum::Json;
-use axum::extract::State;
-use likestream_common::mysql::DeadLetter;
-use likestream_common::redis::CachedNode;
-use likestream_common::status::Status;
+use likestream_common::commit::{DeadLetter, dead_letters};
+use likestream_common::health::{Status, status};
+use likestream_common::verify::{Counts, compare_counts};
 use likestream_common::{Node, Relation, Role};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::Reply;
-use crate::App;
-use crate::extract::{Nothing, Parameters, parse_id};
+use super::extract::{Nothing, Parameters};
+use super::{AppState, Reply};
+use crate::ids::parse_id;
 
 #[derive(Serialize, ToSchema)]
 pub struct DeadLetters {
@@ -53,8 +50,8 @@ struct ComparedNode {
     get, path = "/v1/status", tag = "operations", security(("key" = ["admin"])),
     responses((status = 200, description = "The state of every partition.", body = Status)),
 )]
-pub async fn get_status(State(app): State<Arc<App>>, _: Parameters<Nothing>) -> Reply<Status> {
-    Ok(Json(app.graph.status().await?))
+pub async fn get_status(app: AppState, _: Parameters<Nothing>) -> Reply<Status> {
+    Ok(Json(status(&app.store).await?))
 }
 
 /// List the first 200 dead letters
@@ -64,8 +61,8 @@ pub async fn get_status(State(app): State<Arc<App>>, _: Parameters<Nothing>) -> 
     get, path = "/v1/status/dead-letters", tag = "operations", security(("key" = ["admin"])),
     responses((status = 200, description = "Entries that could not be committed.", body = DeadLetters)),
 )]
-pub async fn list_dead_letters(State(app): State<Arc<App>>, _: Parameters<Nothing>) -> Reply<DeadLetters> {
-    Ok(Json(DeadLetters { items: app.graph.dead_letters().await? }))
+pub async fn list_dead_letters(app: AppState, _: Parameters<Nothing>) -> Reply<DeadLetters> {
+    Ok(Json(DeadLetters { items: dead_letters(&app.store.database, None).await? }))
 }
 
 /// Show an id's counts in Redis beside those in MySQL
@@ -73,21 +70,18 @@ pub async fn list_dead_letters(State(app): State<Arc<App>>, _: Parameters<Nothin
     get, path = "/v1/status/nodes", tag = "operations", security(("key" = ["admin"])), params(Search),
     responses((status = 200, description = "Its nodes.", body = ComparedNodes)),
 )]
-pub async fn compare_nodes(
-    State(app): State<Arc<App>>,
-    Parameters(search): Parameters<Search>,
-) -> Reply<ComparedNodes> {
-    let (id, rules) = (parse_id("id", &search.id)?, app.relations.rules());
+pub async fn compare_nodes(app: AppState, Parameters(search): Parameters<Search>) -> Reply<ComparedNodes> {
+    let id = parse_id("id", &search.id)?;
+    let rules = app.relations.rules();
     let nodes: Vec<Node> =
         rules.iter().flat_map(|rule| Role::BOTH.map(|role| Node::new(&rule.relation, role, &id))).collect();
-    let counts = app.graph.compare(&nodes).await?;
-    let item =
-        |(Node { relation, role, .. }, (cached, mysql_count)): (Node, (CachedNode, i64))| ComparedNode {
-            relation,
-            role,
-            redis_count: cached.count.and_then(|count| count.parse().ok()),
-            mysql_count,
-            settled: cached.is_settled,
-        };
+    let counts = compare_counts(&app.store, &nodes).await?;
+    let item = |(Node { relation, role, .. }, counts): (Node, Counts)| ComparedNode {
+        relation,
+        role,
+        redis_count: counts.cached,
+        mysql_count: counts.stored,
+        settled: counts.is_settled,
+    };
     Ok(Json(ComparedNodes { items: nodes.into_iter().zip(counts).map(item).collect() }))
 }

@@ -10,8 +10,8 @@ use axum::http::{Method, StatusCode};
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use clap::Args;
-use likestream_common::settings::ServerSettings;
-use likestream_common::{Stamp, http};
+use likestream_common::Stamp;
+use likestream_common::service::{ServerSettings, http};
 use redis::aio::MultiplexedConnection;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::case::System;
 
-const LIMITS: http::Limits = http::Limits {
+const LIMITS: http::HttpLimits = http::HttpLimits {
     max_connections: 1000,
     header_timeout: Duration::from_mins(10),
     shutdown_grace: Duration::ZERO,

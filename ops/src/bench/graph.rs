@@ -6,8 +6,7 @@ use std::fmt::Write;
 use anyhow::ensure;
 use jiff::ToSpan;
 use jiff::civil::date;
-use likestream_common::mysql::{Mysql, Usage};
-use likestream_common::{Id, Pair, Relation};
+use likestream_common::{Database, Id, Pair, Relation, edges};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand_distr::{Distribution, LogNormal};
@@ -17,7 +16,7 @@ use super::case::{Case, EDGES_PER_ACTOR, Graph};
 use super::load::Ledger;
 use super::site::Site;
 use super::workload::{FIRST_ID, Skewed};
-use crate::progress::Progress;
+use crate::output::progress::Progress;
 
 const BYTES_PER_STATEMENT: usize = 1_000_000;
 pub const LONGEST_HISTORY: u64 = 3000;
@@ -100,9 +99,7 @@ pub async fn audit(site: &Site, database: &str, edges_before: i64, ledger: &Ledg
         pairs.push(Pair { relation: relation.clone(), actor, target });
         states.push(linked);
     }
-    let mut session = Mysql::new(&site.servers(database), Usage::Work)?.greet().await?;
-    let rows = session.edges(&pairs.iter().collect::<Vec<_>>()).await?;
-    session.close().await;
+    let rows = edges::created_at(&Database::connect(&site.servers(database)).await?, &pairs).await?;
     let wrong = rows.iter().zip(states).filter(|(row, linked)| *linked == Some(row.is_none())).count();
     ensure!(wrong == 0, "{wrong} pairs are not in MySQL as they were acknowledged");
 

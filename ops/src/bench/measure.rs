@@ -106,7 +106,7 @@ pub async fn with_backlog(site: &mut Site, entries: u64) -> anyhow::Result<Figur
     let bytes_before = redis_figure(&stage, "used_memory").await?;
     let (_, filling) =
         watch(&stage.processes(), load.send(Pace::UntilChanged(entries), FILL_TIMEOUT)).await?;
-    let waiting = stage.store.redis.survey().await?.backlog() as f64;
+    let waiting = stage.store.survey().await?.backlog() as f64;
     let grown = redis_figure(&stage, "used_memory").await? - bytes_before;
 
     stage.start_consumer()?;

@@ -21,7 +21,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::{Args, value_parser};
-use likestream_common::settings::{Secret, parse_duration};
+use likestream_common::service::{Secret, parse_duration};
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind};
 use tokio_util::sync::CancellationToken;
 

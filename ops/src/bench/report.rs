@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::case::{System, name_of};
 use super::measure::Figures;
-use crate::table;
+use crate::output::table;
 
 /// A heading, a figure's name, and its decimals.
 type Column = (&'static str, &'static str, usize);

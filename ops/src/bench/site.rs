@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use likestream_common::settings::ServerSettings;
+use likestream_common::service::ServerSettings;
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, InfoDict};
 use sqlx::{AssertSqlSafe, Connection, MySqlConnection};
 use tempfile::TempDir;
 
 use super::BenchOptions;
-use crate::migrate::migrate;
+use crate::commands::migrate::migrate;
 use crate::servers::{MysqlServer, Process, RedisServer, find_mysql, find_redis};
 
 /// Enough for the indexes of an edge and its share of the counts, with half-filled pages.

@@ -4,8 +4,8 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Context;
-use likestream_common::settings::Secret;
-use likestream_common::{Retry, Store};
+use likestream_common::service::{Retry, Secret};
+use likestream_common::{Store, commit};
 
 use super::case::{Case, System, name_of};
 use super::client::Client;
@@ -97,10 +97,10 @@ impl<'a> Stage<'a> {
     /// Waits until all is in MySQL. Unless `hurries`, the consumer keeps to its flush interval.
     pub async fn drain(&self, hurries: bool) -> anyhow::Result<()> {
         let wait = async {
-            while self.case.system.is_ours() && self.store.redis.survey().await?.backlog() > 0 {
-                if hurries {
-                    self.store.redis.hurry().await?;
-                }
+            if self.case.system.is_ours() && hurries {
+                commit::drain(&self.store, &self.store.survey().await?).await;
+            }
+            while self.case.system.is_ours() && self.store.survey().await?.backlog() > 0 {
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }
             Ok(())
@@ -111,7 +111,7 @@ impl<'a> Stage<'a> {
     /// Waits until no node is pinned, so that Redis holds only what it will keep.
     pub async fn release(&self) -> anyhow::Result<()> {
         let wait = async {
-            while self.store.redis.survey().await?.pinned() > 0 {
+            while self.store.survey().await?.pinned() > 0 {
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
             Ok(())

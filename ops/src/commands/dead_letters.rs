@@ -1,20 +1,16 @@
 use std::io::Write;
 
-use likestream_common::mysql::{Mysql, Usage};
-use likestream_common::settings::ServerSettings;
+use likestream_common::Database;
+use likestream_common::commit::dead_letters;
+use likestream_common::service::ServerSettings;
 
 /// Prints one line of JSON for each dead letter.
 pub async fn run(servers: &ServerSettings) -> anyhow::Result<()> {
-    let mysql = Mysql::new(servers, Usage::Work)?;
-    let mut session = mysql.greet().await?;
-    session.identity().await?;
-    session.finish();
+    let database = Database::connect(servers).await?;
+    database.check_schema().await?;
     let mut last = None;
     loop {
-        // A session for each page, because a pager may hold up the output for longer than one may idle.
-        let mut session = mysql.session().await?;
-        let mut letters = session.dead_letters(last.as_ref()).await?;
-        session.finish();
+        let mut letters = dead_letters(&database, last.as_ref()).await?;
         if letters.is_empty() {
             if last.is_none() {
                 eprintln!("There are no dead letters.");

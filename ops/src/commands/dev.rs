@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use clap::Args;
 use futures_util::future::{join_all, select_all};
-use likestream_common::settings::{CacheSettings, ServerSettings};
+use likestream_common::service::{CacheSettings, ServerSettings};
 use likestream_consumer::ConsumerSettings;
 use likestream_ingest::{Ingest, IngestSettings};
 use tokio_util::sync::CancellationToken;
 
-use crate::migrate::migrate;
+use super::migrate::migrate;
 use crate::servers::{MysqlServer, NodePorts, Process, RedisServer, find_mysql, find_redis, form_cluster};
 
 const DATABASE: &str = "likestream";

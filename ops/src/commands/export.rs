@@ -3,14 +3,15 @@
 use std::io::{BufWriter, Write};
 
 use clap::{Args, ValueEnum};
-use likestream_common::mysql::{Mysql, Usage};
-use likestream_common::settings::{RelationSettings, ServerSettings};
-use likestream_common::{Edge, Relation, Store};
+use likestream_common::commit::catch_up;
+use likestream_common::edges::EdgeScan;
+use likestream_common::service::{RelationSettings, ServerSettings};
+use likestream_common::{Database, Edge, Relation, Store};
 use serde_json::json;
 
-use crate::drain::{NOT_CAUGHT_UP, catch_up};
-use crate::progress::Progress;
-use crate::spreadsheet::protect;
+use crate::output::NOT_CAUGHT_UP;
+use crate::output::progress::Progress;
+use crate::output::spreadsheet::protect;
 
 const ROWS_PER_QUERY: usize = 10_000;
 
@@ -35,39 +36,35 @@ enum Format {
 
 pub async fn run(servers: &ServerSettings, options: &ExportOptions) -> anyhow::Result<()> {
     let relation = Relation::parse(&options.relation).map_err(anyhow::Error::msg)?;
-    let mysql = Mysql::new(servers, Usage::Work)?;
-    let mut session = mysql.greet().await?;
-    session.identity().await?;
+    let database = Database::connect(servers).await?;
+    database.check_schema().await?;
     // Edges can be taken out of a relation that is not configured any more.
-    if session.edges_from(&relation, None, true, 1).await?.is_empty() {
+    if EdgeScan::begin(&database, &relation).await?.read(None, true, 1).await?.is_empty() {
         options.relations.rule(&options.relation)?;
     }
-    session.finish();
     // Leaving must not need Redis.
     if !matches!(Store::open(servers).await, Ok(store) if catch_up(&store).await) {
         eprintln!("{NOT_CAUGHT_UP}");
     }
 
-    let mut session = mysql.session().await?;
-    session.begin_long_read().await?;
-    let (mut output, mut progress) = (BufWriter::new(std::io::stdout()), Progress::new());
+    let mut snapshot = EdgeScan::begin(&database, &relation).await?;
+    snapshot.freeze().await?;
+    let mut output = BufWriter::new(std::io::stdout());
+    let mut progress = Progress::new();
     if options.format == Format::Csv {
         writeln!(output, "actor,target,created_at")?;
     }
-    let (mut last, mut written) = (None, 0);
-    while let edges @ [.., end] =
-        &session.edges_from(&relation, last.as_ref(), false, ROWS_PER_QUERY).await?[..]
-    {
-        output.write_all(&if options.format == Format::Csv {
-            as_csv(edges)?
-        } else {
-            as_json_lines(edges)
-        })?;
-        (last, written) = (Some(end.clone()), written + edges.len());
+    let mut written = 0;
+    let mut edges = snapshot.read(None, false, ROWS_PER_QUERY).await?;
+    while !edges.is_empty() {
+        let text = if options.format == Format::Csv { as_csv(&edges)? } else { as_json_lines(&edges) };
+        output.write_all(&text)?;
+        written += edges.len();
         progress.show(|| format!("Exported {written} edges"));
+        edges = snapshot.read(edges.last(), false, ROWS_PER_QUERY).await?;
     }
     output.flush()?;
-    session.close().await;
+    snapshot.close().await;
     Ok(())
 }
 

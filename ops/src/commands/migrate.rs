@@ -1,10 +1,9 @@
-use std::io::Write;
+use std::io::{Write, stdout};
 
 use anyhow::Context;
 use clap::{Args, value_parser};
-use likestream_common::Partitions;
-use likestream_common::mysql::{Migrated, Mysql, Usage};
-use likestream_common::settings::ServerSettings;
+use likestream_common::service::ServerSettings;
+use likestream_common::{Database, Migrated, Partitions, Store, recovery};
 
 #[derive(Args, Debug)]
 pub struct MigrateOptions {
@@ -21,33 +20,24 @@ pub async fn run(servers: &ServerSettings, options: &MigrateOptions) -> anyhow::
     let wanted = options.partitions.and_then(|count| Partitions::new(count.into()));
     let Migrated { from_version, to_version, mut partitions } = migrate(servers, wanted).await?;
     if let Some(wanted) = wanted.filter(|&wanted| wanted != partitions) {
-        crate::repartition::run(servers, wanted).await.context("cannot change the number of partitions")?;
+        let change = async { recovery::repartition(&Store::open(servers).await?, wanted).await };
+        change.await.context("cannot change the number of partitions")?;
         writeln!(
-            std::io::stdout(),
-            "Changed from {} to {} partitions. Start a consumer, then ingest.",
-            partitions.count(),
-            wanted.count()
+            stdout(),
+            "Changed from {partitions} to {wanted} partitions. Start a consumer, then ingest."
         )?;
         partitions = wanted;
     }
     if options.forget_prefix {
-        let mut session = Mysql::new(servers, Usage::Work)?.greet().await?;
-        session.forget_prefix().await?;
-        session.close().await;
+        Database::connect(servers).await?.forget_prefix().await?;
     }
     let done = if from_version == to_version { "is up to date at" } else { "was migrated to" };
-    writeln!(
-        std::io::stdout(),
-        "The schema {done} version {to_version}, with {} partitions.",
-        partitions.count()
-    )?;
-    Ok(())
+    Ok(writeln!(stdout(), "The schema {done} version {to_version}, with {partitions} partitions.")?)
 }
 
-pub(crate) async fn migrate(
-    servers: &ServerSettings,
-    partitions: Option<Partitions>,
-) -> anyhow::Result<Migrated> {
-    let session = Mysql::new(servers, Usage::Work)?.greet().await?;
-    session.migrate(partitions.unwrap_or(Partitions::DEFAULT)).await.context("cannot migrate")
+pub async fn migrate(servers: &ServerSettings, wanted: Option<Partitions>) -> anyhow::Result<Migrated> {
+    let database = Database::connect(servers).await?;
+    let migrated = database.migrate(wanted.unwrap_or(Partitions::DEFAULT)).await;
+    database.close().await;
+    migrated.context("cannot migrate")
 }

@@ -5,11 +5,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use clap::Args;
-use likestream_common::mysql::{Purge, PurgeState};
-use likestream_common::settings::{BacklogSettings, RelationSettings, ServerSettings};
-use likestream_common::{Id, Node, Role, Store, StoreResult};
+use likestream_common::service::{BacklogSettings, RelationSettings, ServerSettings};
+use likestream_common::{Id, Node, Role, Store, purge};
 
-use crate::progress::Progress;
+use crate::output::progress::Progress;
 
 const MAX_NODES: usize = 1000;
 const LOOK_INTERVAL: Duration = Duration::from_millis(200);
@@ -39,21 +38,23 @@ pub async fn run(servers: &ServerSettings, options: &PurgeOptions) -> anyhow::Re
     let nodes = options.nodes.iter().map(|text| parse_node(text, &options.relations));
     let nodes = nodes.collect::<anyhow::Result<Vec<_>>>()?;
     let store = Store::open(servers).await?;
-    let mut purge = store.start_purge(&nodes, options.backlog).await.context("the purge was not accepted")?;
+    let mut purge =
+        purge::start(&store, &nodes, options.backlog).await.context("the purge was not accepted")?;
     if options.detach {
         return Ok(writeln!(std::io::stdout(), "{}", purge.id)?);
     }
     eprintln!("Started purge {}. Consumers run it, even if you stop this command.", purge.id);
 
-    let (mut progress, mut moved_at) = (Progress::new(), Instant::now());
-    while purge.state == PurgeState::Running {
+    let mut progress = Progress::new();
+    let mut moved_at = Instant::now();
+    while !purge.is_done {
         if moved_at.elapsed() > PATIENCE {
             bail!(
                 "the purge has removed nothing for 2 minutes, and stays queued; see `likestream status` and the consumers' logs"
             );
         }
         tokio::time::sleep(LOOK_INTERVAL).await;
-        if let Ok(now) = look(&store, &purge.id).await {
+        if let Ok(now) = purge::find(&store.database, &purge.id).await {
             let now = now.context("the purge is gone, as after a restore of MySQL; start it again")?;
             if now.removed != purge.removed {
                 moved_at = Instant::now();
@@ -64,11 +65,6 @@ pub async fn run(servers: &ServerSettings, options: &PurgeOptions) -> anyhow::Re
     }
     progress.clear();
     Ok(writeln!(std::io::stdout(), "Done: removed {} edges.", purge.removed)?)
-}
-
-async fn look(store: &Store, id: &str) -> StoreResult<Option<Purge>> {
-    let mut session = store.mysql.session().await?;
-    session.purge(id).await.inspect(|_| session.finish())
 }
 
 fn parse_node(text: &str, relations: &RelationSettings) -> anyhow::Result<Node> {

@@ -1,12 +1,9 @@
 use std::io::Write;
-use std::time::Duration;
 
 use clap::Args;
 use likestream_common::Store;
-use likestream_common::settings::ServerSettings;
-use likestream_common::status::{PartitionStatus, Status};
-
-const MYSQL_TIMEOUT: Duration = Duration::from_secs(5);
+use likestream_common::health::{self, PartitionStatus, Status};
+use likestream_common::service::ServerSettings;
 
 #[derive(Args, Debug)]
 pub struct StatusOptions {
@@ -16,7 +13,7 @@ pub struct StatusOptions {
 }
 
 pub async fn run(servers: &ServerSettings, options: &StatusOptions) -> anyhow::Result<()> {
-    let status = Store::open_through_outage(servers).await?.status(MYSQL_TIMEOUT).await?;
+    let status = health::status(&Store::open_through_outage(servers).await?).await?;
     let text = if options.json { serde_json::to_string_pretty(&status)? } else { describe(&status) };
     Ok(writeln!(std::io::stdout(), "{text}")?)
 }
@@ -44,7 +41,7 @@ fn describe(status: &Status) -> String {
         "LAST ERROR",
     ];
     let rows = [header.map(String::from)].into_iter().chain(status.partitions.iter().map(cells));
-    lines.push(crate::table::align(rows.map(Vec::from)));
+    lines.push(crate::output::table::align(rows.map(Vec::from)));
     lines.join("\n")
 }
 

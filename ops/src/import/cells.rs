@@ -87,3 +87,21 @@ fn continues_time(before: &str, cell: &str) -> bool {
         && before.contains(['-', '/'])
         && super::time::looks_like_one(&format!("{before} {cell}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quotes_padding_and_empty_ends_are_dropped() {
+        assert_eq!(Separator::Comma.split(r#" ann , "a,""b""" ,,"#).unwrap(), ["ann", r#"a,"b""#]);
+        assert_eq!(Separator::Tab.split("ann\t\t17").unwrap(), ["ann", "", "17"]);
+        assert_eq!(Separator::Comma.split(r#"ann,"open"#), None);
+    }
+
+    #[test]
+    fn spaces_do_not_split_a_time() {
+        let cells = Separator::Spaces.split("ann   17 2020-04-03 10:00:00 UTC").unwrap();
+        assert_eq!(cells, ["ann", "17", "2020-04-03 10:00:00 UTC"]);
+    }
+}

@@ -2,14 +2,15 @@
 
 use std::io::Write;
 
-use likestream_common::settings::ServerSettings;
+use likestream_common::commit::catch_up;
+use likestream_common::service::ServerSettings;
 use likestream_common::{Pair, Store};
 
 use super::diff::Diff;
 use super::intake::Intake;
 use super::options::{CompareOptions, FormatOptions};
 use super::{STEPS_PER_PROGRESS, table};
-use crate::drain::{NOT_CAUGHT_UP, catch_up};
+use crate::output::NOT_CAUGHT_UP;
 
 const MAX_LISTED: u64 = 1000;
 
@@ -33,7 +34,7 @@ pub async fn compare(servers: &ServerSettings, name: &str, options: &CompareOpti
     }
 
     let Intake { mut spool, mut progress, read, refused, .. } = intake;
-    let mut diff = Diff::new(&store.mysql, &rule.relation, spool.sorted()?, true)?;
+    let mut diff = Diff::new(&store.database, &rule.relation, spool.sorted()?, true)?;
     let (mut output, mut listed) = (std::io::stdout(), 0..MAX_LISTED);
     while let Some(changes) = diff.next(STEPS_PER_PROGRESS).await? {
         for (change, _) in

@@ -3,8 +3,8 @@
 use std::cmp::Ordering;
 use std::collections::VecDeque;
 
-use likestream_common::mysql::{Mysql, RowChange};
-use likestream_common::{Edge, Pair, Relation};
+use likestream_common::edges::EdgeScan;
+use likestream_common::{Database, Edge, Pair, Relation, RowChange};
 
 use super::intake::REFUSED_TIME;
 use super::spool::Sorted;
@@ -19,7 +19,7 @@ pub struct Tally {
 }
 
 pub struct Diff<'a> {
-    mysql: &'a Mysql,
+    database: &'a Database,
     relation: &'a Relation,
     /// Whether rows that the source lacks are of interest. If not, the walk skips over them.
     removes: bool,
@@ -34,13 +34,13 @@ pub struct Diff<'a> {
 
 impl<'a> Diff<'a> {
     pub fn new(
-        mysql: &'a Mysql,
+        database: &'a Database,
         relation: &'a Relation,
         mut source: Sorted<'a>,
         removes: bool,
     ) -> anyhow::Result<Self> {
         Ok(Self {
-            mysql,
+            database,
             relation,
             removes,
             wanted: source.next()?,
@@ -71,12 +71,12 @@ impl<'a> Diff<'a> {
             let wanted =
                 if order.is_le() { std::mem::replace(&mut self.wanted, self.source.next()?) } else { None };
             let [from, to] = [&row, &wanted].map(|edge| edge.as_ref().map(|edge| edge.created_at));
-            *match (from, to) {
-                (None, Some(to)) if to != REFUSED_TIME => &mut self.tally.added,
-                (Some(from), Some(to)) if to < from => &mut self.tally.made_earlier,
-                (Some(_), None) if self.removes => &mut self.tally.removed,
+            match (from, to) {
+                (None, Some(to)) if to != REFUSED_TIME => self.tally.added += 1,
+                (Some(from), Some(to)) if to < from => self.tally.made_earlier += 1,
+                (Some(_), None) if self.removes => self.tally.removed += 1,
                 _ => continue,
-            } += 1;
+            }
             let change = |Edge { actor, target, .. }| RowChange {
                 pair: Pair { relation: self.relation.clone(), actor, target },
                 from,
@@ -89,16 +89,16 @@ impl<'a> Diff<'a> {
 
     async fn fetch(&mut self) -> anyhow::Result<()> {
         // Pages grow while the source is dense, so that a small file does not read a large relation.
-        let passed = self.source.rows_passed
-            - std::mem::replace(&mut self.source_rows_at_last_page, self.source.rows_passed);
+        let passed = self.source.rows_passed - self.source_rows_at_last_page;
+        self.source_rows_at_last_page = self.source.rows_passed;
         let (start, limit) = match self.removes {
             true => (&self.last_row, *PAGE_ROWS.end()),
             false => (&self.wanted, (passed as usize * 4).clamp(*PAGE_ROWS.start(), *PAGE_ROWS.end())),
         };
-        let mut session = self.mysql.session().await?;
-        self.rows = session.edges_from(self.relation, start.as_ref(), !self.removes, limit).await?.into();
-        session.finish();
-        (self.has_more_rows, self.last_row) = (self.rows.len() == limit, self.rows.back().cloned());
+        let mut scan = EdgeScan::begin(self.database, self.relation).await?;
+        self.rows = scan.read(start.as_ref(), !self.removes, limit).await?.into();
+        self.has_more_rows = self.rows.len() == limit;
+        self.last_row = self.rows.back().cloned();
         Ok(())
     }
 }

@@ -9,8 +9,8 @@ use likestream_common::{Edge, Id, RelationRule, Stamp};
 use super::options::FormatOptions;
 use super::spool::Spool;
 use super::time;
-use crate::progress::Progress;
-use crate::spreadsheet::{damage, is_no_value, protect, unprotect};
+use crate::output::progress::Progress;
+use crate::output::spreadsheet::{damage, is_no_value, protect, unprotect};
 
 /// The time of a row that was refused only for its time. It adds nothing, and keeps `--sync` from removing its pair.
 pub const REFUSED_TIME: Stamp = Stamp(i64::MAX);
@@ -43,18 +43,16 @@ pub struct Intake<'a> {
 
 impl<'a> Intake<'a> {
     pub fn new(rule: &'a RelationRule, format: &'a FormatOptions) -> anyhow::Result<Self> {
-        let mut refusals = csv::Writer::from_writer(
-            tempfile::tempfile().context("cannot make a temporary file; set TMPDIR")?,
-        );
+        let file = tempfile::tempfile().context("cannot make a temporary file; set TMPDIR")?;
+        let mut refusals = csv::Writer::from_writer(file);
         refusals.write_record(["place", "cause", "row"])?;
-        let (began, spool, progress) =
-            (Stamp(Timestamp::now().as_microsecond()), Spool::default(), Progress::new());
+
         Ok(Self {
             format,
             rule,
-            began,
-            spool,
-            progress,
+            began: Stamp(Timestamp::now().as_microsecond()),
+            spool: Spool::default(),
+            progress: Progress::new(),
             read: 0,
             refused: 0,
             unreadable: 0,

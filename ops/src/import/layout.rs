@@ -186,3 +186,47 @@ fn find_separator(lines: &[Line]) -> anyhow::Result<Separator> {
     }
     Ok(separator)
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::super::lines::Lines;
+    use super::*;
+
+    #[derive(Parser)]
+    struct Flags {
+        #[command(flatten)]
+        source: SourceOptions,
+        #[command(flatten)]
+        format: FormatOptions,
+    }
+
+    /// The columns of the actor, the target and the time, and the first line that may be data.
+    fn read(file: &str) -> anyhow::Result<(usize, usize, Option<usize>, u64)> {
+        let Flags { source, format } = Flags::parse_from(["import"]);
+        let layout = Layout::find(&Lines::new(file.as_bytes()).sample()?, &source, &format)?;
+        let chosen = Chosen::find(&layout.columns, &source, &format)?;
+        layout.check_no_row_is_skipped(chosen)?;
+        Ok((chosen.actor, chosen.target, chosen.time, layout.start))
+    }
+
+    #[test]
+    fn the_columns_are_found_below_a_title_and_with_any_separator() {
+        for separator in [",", ";", "\t", "|"] {
+            let file = "Likes\r\n\r\nid,Post ID,User ID,created_at\r\n1,17,5,2020-04-03 10:00:00\r\n";
+            assert_eq!(read(&file.replace(',', separator)).unwrap(), (2, 1, Some(3), 4));
+        }
+        assert_eq!(read("5 17\n6 17\n").unwrap(), (0, 1, None, 0));
+    }
+
+    #[test]
+    fn what_would_be_a_guess_names_the_flag_that_settles_it() {
+        for (file, flag) in
+            [("7,8,9\n4,5,6\n", "--actor"), ("user_id,post_id,deleted_at\n5,17,\n", "--target")]
+        {
+            let message = read(file).unwrap_err().to_string();
+            assert!(message.contains(flag), "{message}");
+        }
+    }
+}

@@ -1,4 +1,4 @@
-//! `likestream import`: read and check the whole source, sort it, and only then close the relation and write.
+//! `likestream import`: read and check the whole source, sort it, and only then mark the relation and write.
 
 mod cells;
 mod columns;
@@ -17,23 +17,23 @@ mod write;
 use std::fs::File;
 use std::io::{Seek, Write};
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use likestream_common::Store;
-use likestream_common::settings::ServerSettings;
+use likestream_common::commit::catch_up;
+use likestream_common::service::ServerSettings;
 
 pub use self::compare::compare;
 use self::diff::{Diff, Tally};
 use self::intake::Intake;
 pub use self::options::{CompareOptions, ImportOptions};
-use crate::drain::{NOT_CAUGHT_UP, catch_up};
+use crate::output::NOT_CAUGHT_UP;
 
 const STEPS_PER_PROGRESS: usize = 10_000;
 
 pub async fn run(servers: &ServerSettings, options: &ImportOptions) -> anyhow::Result<()> {
     let rule = options.source.relations.rule(&options.relation)?;
-    let store = Arc::new(Store::open(servers).await?);
+    let store = Store::open(servers).await?;
     let mut intake = Intake::new(rule, &options.format)?;
     match (&options.from_table, &options.file) {
         (Some(name), _) => table::read(servers, name, &options.source, &mut intake).await?,
@@ -43,7 +43,7 @@ pub async fn run(servers: &ServerSettings, options: &ImportOptions) -> anyhow::R
 
     let is_caught_up = catch_up(&store).await;
     let Intake { mut spool, mut progress, read, refused, latest, .. } = intake;
-    let mut plan = Diff::new(&store.mysql, &rule.relation, spool.sorted()?, options.sync)?;
+    let mut plan = Diff::new(&store.database, &rule.relation, spool.sorted()?, options.sync)?;
     let mut has_changes = false;
     while let Some(changes) = plan.next(STEPS_PER_PROGRESS).await? {
         has_changes |= !changes.is_empty();
@@ -94,15 +94,12 @@ fn check_what_was_read(intake: &mut Intake, options: &ImportOptions) -> anyhow::
 
 /// Never writes over a file, which may be the source.
 fn save_refusals(intake: &mut Intake, options: &ImportOptions) -> anyhow::Result<PathBuf> {
-    let numbered = (1..1000).map(|number| match number {
+    let mut numbered = (1..1000).map(|number| match number {
         1 => PathBuf::from(format!("refused-{}.csv", options.relation)),
         _ => format!("refused-{}-{number}.csv", options.relation).into(),
     });
-    let path = options
-        .refused_file
-        .clone()
-        .or(numbered.into_iter().find(|path| !path.exists()))
-        .context("too many such files")?;
+    let first_free = numbered.find(|path| !path.exists());
+    let path = options.refused_file.clone().or(first_free).context("too many such files")?;
     intake.refusals.flush()?;
     let mut rows = intake.refusals.get_ref();
     rows.rewind()?;
@@ -110,12 +107,8 @@ fn save_refusals(intake: &mut Intake, options: &ImportOptions) -> anyhow::Result
     Ok(path)
 }
 
-fn summary(
-    options: &ImportOptions,
-    read: u64,
-    refused: u64,
-    Tally { added, removed, made_earlier }: Tally,
-) -> String {
+fn summary(options: &ImportOptions, read: u64, refused: u64, tally: Tally) -> String {
+    let Tally { added, removed, made_earlier } = tally;
     let mut text = format!(
         "Read {read} rows: {added} added, {} already there, {refused} refused",
         read - refused - added

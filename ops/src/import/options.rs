@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use jiff::tz::TimeZone;
-use likestream_common::settings::{RelationSettings, Secret};
+use likestream_common::service::{RelationSettings, Secret};
 
 use super::cells::Separator;
 

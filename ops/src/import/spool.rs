@@ -89,3 +89,32 @@ impl Sorted<'_> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use likestream_common::{Id, Stamp};
+
+    use super::*;
+
+    #[test]
+    fn several_runs_merge_into_each_pair_once_with_its_earliest_time() {
+        let edge = |actor: &str, time| Edge {
+            actor: Id::parse(actor).unwrap(),
+            target: Id::parse("17").unwrap(),
+            created_at: Stamp(time),
+        };
+        let mut spool = Spool::default();
+        for run in [[("cy", 3), ("ann", 9)], [("bo", 5), ("ann", 2)]] {
+            run.into_iter().for_each(|(actor, time)| spool.push(edge(actor, time)).unwrap());
+            spool.spill().unwrap();
+        }
+        spool.push(edge("cy", 4)).unwrap();
+        // An import reads its spool twice.
+        for _ in 0..2 {
+            let mut sorted = spool.sorted().unwrap();
+            let edges = Vec::from_iter(std::iter::from_fn(|| sorted.next().unwrap()));
+            assert_eq!(edges, [edge("ann", 2), edge("bo", 5), edge("cy", 3)]);
+            assert_eq!((sorted.runs.len(), sorted.rows_passed), (3, 5));
+        }
+    }
+}

@@ -1,8 +1,9 @@
 //! Reading the application's own table or view.
 
 use anyhow::Context;
-use likestream_common::mysql::{Mysql, Usage};
-use likestream_common::settings::ServerSettings;
+use likestream_common::Database;
+use likestream_common::import::SourceTable;
+use likestream_common::service::ServerSettings;
 
 use super::columns::{Chosen, Column};
 use super::intake::{Intake, Values};
@@ -18,15 +19,15 @@ pub async fn read(
         mysql_url: source.source_url.clone().or(servers.mysql_url.clone()),
         ..servers.clone()
     };
-    let session = async { Mysql::new(&servers, Usage::Work)?.greet().await }.await;
-    let mut session = session.map_err(|error| match source.source_url {
+    let database = Database::connect(&servers).await.map_err(|error| match source.source_url {
         Some(_) => {
             anyhow::anyhow!(error.to_string().replace("LIKESTREAM_MYSQL_URL", "LIKESTREAM_SOURCE_URL"))
         }
         None => error.into(),
     })?;
-    let table =
-        session.describe_table(name).await.with_context(|| format!("cannot read the table {name:?}"))?;
+    let table = SourceTable::describe(&database, name)
+        .await
+        .with_context(|| format!("cannot read the table {name:?}"))?;
     let columns: Vec<Column> = table
         .columns
         .iter()
@@ -66,7 +67,5 @@ pub async fn read(
         intake.progress.show(|| format!("Read {number} rows"));
         intake.take(values(), || (place(), spell(cells)))
     };
-    session.read_table(&table, &wanted, take).await?;
-    session.close().await;
-    Ok(())
+    table.read(&database, &wanted, take).await
 }

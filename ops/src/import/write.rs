@@ -1,18 +1,16 @@
-//! Writing an import's changes while the relation is closed. Each transaction keeps the counts exact.
+//! Writing an import's changes while its relation is marked. Each transaction keeps the counts exact.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
-use likestream_common::mysql::{NamedLock, RowChange, Session};
-use likestream_common::{Relation, Stamp, Store, StoreResult};
+use anyhow::Context;
+use likestream_common::import::{self, ImportLock};
+use likestream_common::{Relation, Stamp, Store, StoreResult, recovery};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::diff::{Diff, Tally};
 use super::spool::Spool;
-use crate::contention::persist;
-use crate::progress::Progress;
+use crate::output::progress::Progress;
 
 const PAIRS_PER_TRANSACTION: usize = 20_000;
 /// One inserts edges while the other raises counts.
@@ -23,43 +21,35 @@ const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Compares the spool with MySQL afresh, once nothing else can change the relation.
 pub async fn write(
-    store: &Arc<Store>,
+    store: &Store,
     relation: &Relation,
     latest: Stamp,
     rows: u64,
     spool: &mut Spool,
     removes: bool,
 ) -> anyhow::Result<Tally> {
-    // With the wrong Redis, this fails before anything is closed.
-    crate::recover::settle(store).await?;
-    let mut lock = store.mysql.session().await?;
-    if !lock.try_lock(NamedLock::Import(relation), 5).await? {
-        bail!("another import is writing to `{relation}`; try again when it has ended");
-    }
-    let token = format!("{:032x}", rand::random::<u128>());
-    // A recovery that commits a large backlog can hold the row that this needs.
-    persist(|| async {
-        let mut session = store.mysql.session().await?;
-        session.close_relation(relation, &token, latest).await.map(|()| session.finish())
-    })
-    .await?;
+    // With the wrong Redis, this fails before anything is marked.
+    recovery::settle(store).await?;
+    let (mut lock, writer) = import::begin(&store.database, relation, latest).await?;
 
     let mut transactions = JoinSet::new();
     let work = async {
-        crate::recover::settle(store).await?;
-        let mut diff = Diff::new(&store.mysql, relation, spool.sorted()?, removes)?;
+        recovery::settle(store).await?;
+        let mut diff = Diff::new(&store.database, relation, spool.sorted()?, removes)?;
         let mut progress = Progress::new();
         while let Some(changes) = diff.next(PAIRS_PER_TRANSACTION).await? {
             if transactions.len() >= PARALLEL_TRANSACTIONS {
-                transactions.join_next().await.transpose()?.transpose()?;
+                transactions.join_next().await.expect("some are running")??;
             }
             if !changes.is_empty() {
-                transactions.spawn(commit(store.clone(), relation.clone(), token.clone(), changes));
+                transactions.spawn(writer.clone().write(changes));
             }
             progress.show_bar("Writing", diff.source.rows_passed, rows);
         }
-        while transactions.join_next().await.transpose()?.transpose()?.is_some() {}
-        Ok(diff.tally)
+        while let Some(written) = transactions.join_next().await {
+            written??;
+        }
+        anyhow::Ok(diff.tally)
     };
     // Never cut off in mid-query, which would leave the session unusable.
     let ended = CancellationToken::new();
@@ -69,35 +59,20 @@ pub async fn write(
         result
     };
     let (result, kept) = tokio::join!(work, keep_alive(&mut lock, &ended));
-    // Without the lock, reopening is a consumer's business.
+    // Without the lock, removing the mark is a consumer's business.
     kept?;
     let result = result.context("the import was cut short")?;
     transactions.shutdown().await;
-    let reopened = lock.reopen_relation(relation).await;
-    lock.close().await;
-    result.and_then(|tally| Ok(reopened.map(|()| tally)?))
+    let unmarked = lock.end_import().await;
+    let tally = result?;
+    unmarked?;
+    Ok(tally)
 }
 
-async fn keep_alive(lock: &mut Session, ended: &CancellationToken) -> StoreResult<()> {
+async fn keep_alive(lock: &mut ImportLock, ended: &CancellationToken) -> StoreResult<()> {
     let _ends_the_work = ended.drop_guard_ref();
     while tokio::time::timeout(KEEP_ALIVE_INTERVAL, ended.cancelled()).await.is_err() {
-        lock.check_is_primary().await?;
+        lock.keep_alive().await?;
     }
     Ok(())
-}
-
-async fn commit(
-    store: Arc<Store>,
-    relation: Relation,
-    token: String,
-    changes: Vec<RowChange>,
-) -> StoreResult<()> {
-    let attempt = || async {
-        let mut session = store.mysql.session().await?;
-        session.begin().await?;
-        session.hold_closed(&relation, &token).await?;
-        session.write_rows(&changes).await?;
-        session.commit().await.map(|()| session.finish())
-    };
-    persist(attempt).await
 }

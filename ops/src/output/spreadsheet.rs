@@ -44,3 +44,18 @@ pub fn protect(text: &str) -> Cow<'_, str> {
 pub fn unprotect(cell: &str) -> Option<&str> {
     cell.strip_prefix('\'').filter(|text| needs_apostrophe(text))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_protected_id_comes_back_as_it_was() {
+        for id in ["=1+1", "@ann", "+49", "NULL", "1.2E+17", "17.0", "'=x"] {
+            assert_eq!(unprotect(&protect(id)), Some(id));
+        }
+        for id in ["ann", "-17", "1.5", "'quoted"] {
+            assert_eq!((&*protect(id), unprotect(id)), (id, None));
+        }
+    }
+}

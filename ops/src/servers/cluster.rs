@@ -2,7 +2,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
-use likestream_common::Retry;
+use likestream_common::service::Retry;
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, InfoDict};
 

@@ -41,10 +41,8 @@ impl MysqlServer {
             .args(overrides);
         let mut server = Self { process: Process::spawn(command, &folder.join("mysql.log"))?, port };
         let url = server.url("");
-        server
-            .process
-            .wait_until_ready(|| async { serves_folder(&url, &data).await.unwrap_or(false) })
-            .await?;
+        let is_ready = || async { serves_folder(&url, &data).await.unwrap_or(false) };
+        server.process.wait_until_ready(is_ready).await?;
         Ok(server)
     }
 

@@ -8,7 +8,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use likestream_common::Retry;
+use likestream_common::service::Retry;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 

@@ -30,10 +30,8 @@ impl RedisServer {
         command.args(overrides);
         let mut server = Self { process: Process::spawn(command, &folder.join("redis.log"))?, port };
         let (url, process_id) = (server.url(), server.process.id());
-        server
-            .process
-            .wait_until_ready(|| async { is_ready(&url, process_id).await.unwrap_or(false) })
-            .await?;
+        let answers = || async { is_ready(&url, process_id).await.unwrap_or(false) };
+        server.process.wait_until_ready(answers).await?;
         Ok(server)
     }
 

@@ -21,13 +21,13 @@ const LINGER: Duration = Duration::from_secs(2);
 
 /// What the service knows about a connection's requests.
 #[derive(Default)]
-pub struct Progress {
+pub struct Activity {
     /// Rises when a request begins and when it ends, so it is even between requests.
     turn: AtomicU64,
     was_refused: AtomicBool,
 }
 
-impl Progress {
+impl Activity {
     pub fn request_began(&self) {
         self.turn.fetch_add(1, Relaxed);
     }
@@ -40,7 +40,7 @@ impl Progress {
 
 pub struct GuardedStream {
     stream: TcpStream,
-    progress: Arc<Progress>,
+    activity: Arc<Activity>,
     header_timeout: Duration,
     /// The turn whose request head has begun to arrive, and when it must be whole.
     head: Option<(u64, Instant)>,
@@ -51,10 +51,10 @@ pub struct GuardedStream {
 }
 
 impl GuardedStream {
-    pub fn new(stream: TcpStream, progress: Arc<Progress>, header_timeout: Duration) -> Self {
+    pub fn new(stream: TcpStream, activity: Arc<Activity>, header_timeout: Duration) -> Self {
         Self {
             stream,
-            progress,
+            activity,
             header_timeout,
             head: Some((0, Instant::now() + header_timeout)),
             head_timer: None,
@@ -93,7 +93,7 @@ impl AsyncRead for GuardedStream {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let turn = self.progress.turn.load(Relaxed);
+        let turn = self.activity.turn.load(Relaxed);
         if self.head.take_if(|(its_turn, _)| *its_turn != turn).is_some() {
             self.head_timer = None;
         }
@@ -144,7 +144,7 @@ impl AsyncWrite for GuardedStream {
         }
         let timer = this.linger_timer.get_or_insert_with(|| Box::pin(sleep(LINGER)));
         let mut discarded = [0; 8192];
-        while this.progress.was_refused.load(Relaxed) && timer.as_mut().poll(context).is_pending() {
+        while this.activity.was_refused.load(Relaxed) && timer.as_mut().poll(context).is_pending() {
             let mut buffer = ReadBuf::new(&mut discarded);
             ready!(Pin::new(&mut this.stream).poll_read(context, &mut buffer))?;
             if buffer.filled().is_empty() {

@@ -17,8 +17,8 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use self::guarded_stream::{GuardedStream, Progress};
-use crate::Retry;
+use self::guarded_stream::{Activity, GuardedStream};
+use super::Retry;
 
 /// Longer than load balancers keep an idle connection, so that they are the ones to close it.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(620);
@@ -26,7 +26,7 @@ const MAX_HEAD_BYTES: usize = 64 * 1024;
 const ACCEPT_QUEUE: u32 = 4096;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Limits {
+pub struct HttpLimits {
     pub max_connections: usize,
     pub header_timeout: Duration,
     /// How long requests under way may take once the shutdown has begun.
@@ -41,8 +41,8 @@ pub fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
 }
 
 /// Serves until `shutdown`, and then finishes the requests under way.
-pub async fn serve(listener: TcpListener, router: Router, limits: Limits, shutdown: CancellationToken) {
-    let places = Arc::new(Semaphore::new(limits.max_connections));
+pub async fn serve(listener: TcpListener, router: Router, limits: HttpLimits, shutdown: CancellationToken) {
+    let permits = Arc::new(Semaphore::new(limits.max_connections));
     let graceful = GracefulShutdown::new();
     let mut retry = Retry::new(Duration::from_millis(10), Duration::from_secs(1));
     while let Some(accepted) = shutdown.run_until_cancelled(listener.accept()).await {
@@ -55,14 +55,14 @@ pub async fn serve(listener: TcpListener, router: Router, limits: Limits, shutdo
             }
         };
         retry.reset();
-        let Ok(place) = places.clone().try_acquire_owned() else {
+        let Ok(permit) = permits.clone().try_acquire_owned() else {
             guarded_stream::turn_away(stream, limits.max_connections);
             continue;
         };
         let connection = serve_connection(stream, router.clone(), limits, graceful.watcher());
         tokio::spawn(async move {
             connection.await;
-            drop(place);
+            drop(permit);
         });
     }
     drop(listener);
@@ -71,17 +71,17 @@ pub async fn serve(listener: TcpListener, router: Router, limits: Limits, shutdo
     }
 }
 
-async fn serve_connection(stream: TcpStream, router: Router, limits: Limits, watcher: Watcher) {
+async fn serve_connection(stream: TcpStream, router: Router, limits: HttpLimits, watcher: Watcher) {
     let _ = stream.set_nodelay(true);
-    let progress = Arc::new(Progress::default());
-    let stream = GuardedStream::new(stream, progress.clone(), limits.header_timeout);
+    let activity = Arc::new(Activity::default());
+    let stream = GuardedStream::new(stream, activity.clone(), limits.header_timeout);
     let router = TowerToHyperService::new(router);
     let service = service_fn(move |request| {
-        progress.request_began();
-        let (response, progress) = (router.call(request), progress.clone());
+        activity.request_began();
+        let (response, activity) = (router.call(request), activity.clone());
         async move {
             let Ok(response) = response.await;
-            progress.request_ended(response.status().is_success());
+            activity.request_ended(response.status().is_success());
             Ok::<_, Infallible>(response)
         }
     });

@@ -3,8 +3,8 @@
 use sqlx::ConnectOptions;
 use sqlx::mysql::{MySqlConnectOptions, MySqlSslMode};
 
-use crate::settings::{ServerSettings, read_certificates};
-use crate::{StoreError, StoreResult};
+use crate::model::{StoreError, StoreResult};
+use crate::service::{ServerSettings, read_certificates};
 
 const EXAMPLE: &str = "mysql://user:password@127.0.0.1:3306/database";
 /// sqlx ignores any other, so `?tls=true` would connect in the clear.

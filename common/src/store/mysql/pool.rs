@@ -1,25 +1,30 @@
 //! Connections to MySQL.
 //!
 //! sqlx's pool pings a connection that comes back, with no time limit, so a frozen server can hold
-//! all its places. Here a connection is kept only after work that succeeded; otherwise it is
+//! all its connections. Here a connection is kept only after work that succeeded; otherwise it is
 //! dropped, which also rolls its transaction back and frees its locks.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use sqlx::mysql::MySqlConnectOptions;
-use sqlx::{ConnectOptions, Connection, MySqlConnection};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use sqlx::{ConnectOptions, Connection, Executor, MySqlConnection};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::options::{advice, connect_options};
-use super::session::{Session, limited};
-use crate::settings::ServerSettings;
-use crate::{StoreError, StoreResult};
+use super::session::{Session, within};
+use crate::model::{MysqlError, StoreError, StoreResult};
+use crate::service::{Outage, Retry, ServerSettings, Usage};
 
 const MAX_CONNECTIONS: usize = 16;
 /// Below a worker's `wait_timeout`, so that we close an idle connection before MySQL does.
 const MAX_IDLE: Duration = Duration::from_secs(10);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const WORK_TIMEOUT: Duration = Duration::from_secs(60);
+/// Leaves most of the connections to loads, which writes wait for.
+const PARALLEL_SIDE_QUERIES: usize = 4;
+const ATTEMPTS_UNDER_CONTENTION: usize = 20;
 
 /// Under REPEATABLE READ, touching an absent key would block other partitions' inserts.
 /// The three timeouts together free the locks of a client that is frozen.
@@ -29,109 +34,133 @@ const SESSION: &str = "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; \
     SESSION wait_timeout = 15, SESSION net_read_timeout = 15, SESSION net_write_timeout = 15, \
     SESSION innodb_lock_wait_timeout = 5";
 
-/// What a process does with the servers, which decides how long it waits for one reply.
-#[derive(Clone, Copy, Debug)]
-pub enum Usage {
-    /// Callers are waiting.
-    Requests { timeout: Duration },
-    /// Batches and scans.
-    Work,
-}
+/// The application's database. Clones share their connections.
+#[derive(Clone)]
+pub struct Database(pub(super) Arc<Pool>);
 
-impl Usage {
-    fn mysql_timeout(self) -> Duration {
-        match self {
-            Self::Requests { timeout } => timeout,
-            Self::Work => Duration::from_secs(60),
-        }
-    }
-
-    pub(crate) fn redis_timeout(self) -> Duration {
-        match self {
-            Self::Requests { timeout } => timeout,
-            Self::Work => Duration::from_secs(5),
-        }
-    }
-}
-
-pub struct Mysql {
+pub(super) struct Pool {
     options: MySqlConnectOptions,
-    timeout: Duration,
-    places: Arc<Semaphore>,
-    idle: Arc<Idle>,
+    usage: Usage,
+    pub timeout: Duration,
+    /// Each with the time since when it has been idle.
+    pub idle: Mutex<Vec<(MySqlConnection, Instant)>>,
+    permits: Arc<Semaphore>,
+    side_permits: Semaphore,
+    outage: Outage,
 }
 
-#[derive(Default)]
-pub(super) struct Idle(Mutex<Vec<(MySqlConnection, Instant)>>);
-
-/// A session's way back into the pool.
-pub(super) struct Place {
-    pub idle: Arc<Idle>,
-    _permit: OwnedSemaphorePermit,
-}
-
-impl Idle {
-    fn connections(&self) -> MutexGuard<'_, Vec<(MySqlConnection, Instant)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn put(&self, connection: MySqlConnection) {
-        self.connections().push((connection, Instant::now()));
-    }
-
-    /// When one connection has broken, the others most likely have too.
-    pub fn clear(&self) {
-        self.connections().clear();
-    }
-
-    fn take(&self) -> Option<MySqlConnection> {
-        let mut connections = self.connections();
-        for (connection, _) in connections.extract_if(.., |(_, since)| since.elapsed() > MAX_IDLE) {
-            tokio::spawn(tokio::time::timeout(CONNECT_TIMEOUT, connection.close()));
-        }
-        connections.pop().map(|(connection, _)| connection)
-    }
-}
-
-impl Mysql {
-    pub fn new(settings: &ServerSettings, usage: Usage) -> StoreResult<Self> {
-        Ok(Self {
+impl Database {
+    /// Does not connect yet.
+    pub(crate) fn new(settings: &ServerSettings, usage: Usage) -> StoreResult<Self> {
+        Ok(Self(Arc::new(Pool {
             options: connect_options(settings)?,
-            timeout: usage.mysql_timeout(),
-            places: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
-            idle: Arc::default(),
-        })
+            usage,
+            timeout: usage.timeout_or(WORK_TIMEOUT),
+            idle: Mutex::default(),
+            permits: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
+            side_permits: Semaphore::new(PARALLEL_SIDE_QUERIES),
+            outage: Outage::new("mysql"),
+        })))
     }
 
-    /// A connection for one piece of work. Call [`Session::finish`] to give it back.
-    pub async fn session(&self) -> StoreResult<Session> {
-        let permit = tokio::time::timeout(self.timeout, self.places.clone().acquire_owned()).await;
-        let Ok(Ok(permit)) = permit else {
-            return Err(StoreError::Mysql(format!("all {MAX_CONNECTIONS} connections are busy")));
-        };
-        let connection = match self.idle.take() {
-            Some(connection) => connection,
-            None => limited(CONNECT_TIMEOUT.min(self.timeout), self.connect()).await?,
-        };
-        Ok(Session::new(connection, self.timeout, Place { idle: self.idle.clone(), _permit: permit }))
-    }
-
-    /// The first session, where a failure is reported to the operator and is not an outage.
-    pub async fn greet(&self) -> StoreResult<Session> {
-        self.session().await.map_err(|error| {
-            let (StoreError::Mysql(cause) | StoreError::Contention(cause)) = &error else { return error };
-            StoreError::Setup(format!(
+    /// A failure of this first connection is explained to the operator, and is not an outage.
+    pub async fn connect(settings: &ServerSettings) -> StoreResult<Self> {
+        let database = Self::new(settings, Usage::Work)?;
+        match database.session().await {
+            Err(StoreError::Mysql(cause)) => Err(StoreError::Setup(format!(
                 "cannot use MySQL at {}:{}: {cause}; {}",
-                self.options.get_host(),
-                self.options.get_port(),
-                advice(cause)
-            ))
-        })
+                database.0.options.get_host(),
+                database.0.options.get_port(),
+                advice(&cause.to_string())
+            ))),
+            session => session.map(|_| database),
+        }
     }
 
-    async fn connect(&self) -> sqlx::Result<MySqlConnection> {
-        let mut connection = self.options.connect().await?;
-        sqlx::raw_sql(SESSION).execute(&mut connection).await?;
-        Ok(connection)
+    /// Says goodbye on the idle connections, so that MySQL does not log them as aborted.
+    pub async fn close(&self) {
+        let idle = std::mem::take(&mut *self.0.idle.lock());
+        for (connection, _) in idle {
+            let _ = within(CONNECT_TIMEOUT, connection.close()).await;
+        }
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        self.0.usage
+    }
+
+    /// A connection for one piece of work.
+    pub(crate) async fn session(&self) -> StoreResult<Session> {
+        let permit = tokio::time::timeout(self.0.timeout, self.0.permits.clone().acquire_owned()).await;
+        let Ok(Ok(permit)) = permit else { return Err(MysqlError::Busy(MAX_CONNECTIONS).into()) };
+        let connection = match self.take_idle() {
+            Some(connection) => connection,
+            None => self.dial().await?,
+        };
+        Ok(Session::new(connection, self.0.clone(), permit))
+    }
+
+    /// Runs a read. For requests, it gets a second try after a quick failure, and outages are logged.
+    pub(crate) async fn read<T, F>(&self, read: impl Fn(Session) -> F) -> StoreResult<T>
+    where
+        F: Future<Output = StoreResult<T>>,
+    {
+        let result = self.0.usage.retry_once(|| async { read(self.session().await?).await }).await;
+        match &result {
+            _ if !self.0.usage.serves_requests() => {}
+            Err(error @ (StoreError::Mysql(_) | StoreError::Contention(_))) => self.0.outage.failed(error),
+            _ => self.0.outage.succeeded(),
+        }
+        result
+    }
+
+    /// A read that is not a load. It has a deadline of its own, and only a few run at a time.
+    pub(crate) async fn side_read<T, F>(&self, read: impl Fn(Session) -> F) -> StoreResult<T>
+    where
+        F: Future<Output = StoreResult<T>>,
+    {
+        let in_turn = async {
+            let _turn = self.side_turn().await;
+            self.read(read).await
+        };
+        self.0.usage.deadline().limit(in_turn).await
+    }
+
+    /// Hold this while a request uses a connection for anything but a load.
+    pub(crate) async fn side_turn(&self) -> Option<SemaphorePermit<'_>> {
+        self.0.side_permits.acquire().await.ok()
+    }
+
+    /// Does a transaction again when MySQL gives it up over a lock.
+    pub(crate) async fn retry_on_contention<F>(&self, transaction: impl Fn(Session) -> F) -> StoreResult<()>
+    where
+        F: Future<Output = StoreResult<()>>,
+    {
+        let mut retry = Retry::new(Duration::from_millis(20), Duration::from_secs(1));
+        for _ in 1..ATTEMPTS_UNDER_CONTENTION {
+            match transaction(self.session().await?).await {
+                Err(StoreError::Contention(_)) => retry.wait().await,
+                result => return result,
+            }
+        }
+        transaction(self.session().await?).await
+    }
+
+    fn take_idle(&self) -> Option<MySqlConnection> {
+        let mut idle = self.0.idle.lock();
+        for (connection, _) in idle.extract_if(.., |(_, since)| since.elapsed() > MAX_IDLE) {
+            tokio::spawn(within(CONNECT_TIMEOUT, connection.close()));
+        }
+        idle.pop().map(|(connection, _)| connection)
+    }
+
+    async fn dial(&self) -> Result<MySqlConnection, MysqlError> {
+        let dial = async {
+            let mut connection = self.0.options.connect().await?;
+            connection.execute(SESSION).await?;
+            Ok(connection)
+        };
+        let connection = within(CONNECT_TIMEOUT.min(self.0.timeout), dial).await;
+        connection.map_err(|cause| MysqlError::CannotConnect(Box::new(cause)))
     }
 }

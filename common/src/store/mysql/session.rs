@@ -1,28 +1,51 @@
-//! One connection, with a time limit on every statement.
+//! One connection, with a time limit on every statement. Transactions and locks end by themselves.
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use derive_more::{Deref, DerefMut};
+use futures_util::TryStreamExt;
 use sqlx::mysql::{MySqlArguments, MySqlDatabaseError, MySqlRow};
-use sqlx::{Connection, Decode, MySql, MySqlConnection, Row};
+use sqlx::{Connection, Decode, Execute, Executor, MySql, MySqlConnection, Row};
+use tokio::sync::OwnedSemaphorePermit;
 
-use super::pool::Place;
+use super::pool::Pool;
 use super::sql::{IS_READ_ONLY, query};
-use crate::{Relation, StoreError, StoreResult};
+use crate::model::{MysqlError, Relation, StoreError, StoreResult};
 
 const LOCK_WAIT_TIMEOUT: u16 = 1205;
 const DEADLOCK: u16 = 1213;
+/// A view may have to be worked out whole before its first row.
+const ROW_TIMEOUT: Duration = Duration::from_hours(1);
+const SNAPSHOT: &str =
+    "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY";
 
-pub(super) type Query<'q> = sqlx::query::Query<'q, MySql, MySqlArguments>;
+type MysqlResult<T> = Result<T, MysqlError>;
+pub type Query<'q> = sqlx::query::Query<'q, MySql, MySqlArguments>;
 
-/// Dropping a session closes its connection, which ends its transaction and frees its locks.
+/// When it is dropped, its connection goes back to the pool if that is as it was found. Otherwise the
+/// connection is closed, and MySQL rolls back its transaction and frees its locks.
 pub struct Session {
-    pub(super) connection: MySqlConnection,
-    timeout: Duration,
-    place: Place,
+    /// Each statement takes it, and puts it back only on success.
+    connection: Option<MySqlConnection>,
+    /// Named locks, and settings that no later user may inherit.
+    things_held: u32,
+    pool: Arc<Pool>,
+    _permit: OwnedSemaphorePermit,
+}
+
+/// Dropping it without a commit rolls it back.
+#[derive(Deref, DerefMut)]
+pub struct Transaction<'a> {
+    #[deref(forward)]
+    #[deref_mut(forward)]
+    session: &'a mut Session,
+    is_committed: bool,
 }
 
 /// A lock that MySQL holds for as long as its session lives.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, strum::AsRefStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum NamedLock<'a> {
     /// Held by the import that is at work on the relation.
     Import(&'a Relation),
@@ -36,137 +59,180 @@ pub enum NamedLock<'a> {
 }
 
 impl Session {
-    pub(super) fn new(connection: MySqlConnection, timeout: Duration, place: Place) -> Self {
-        Self { connection, timeout, place }
+    pub(super) fn new(connection: MySqlConnection, pool: Arc<Pool>, permit: OwnedSemaphorePermit) -> Self {
+        Self { connection: Some(connection), things_held: 0, pool, _permit: permit }
     }
 
-    /// Gives the connection back. It must hold no transaction and no named lock.
-    pub fn finish(self) {
-        self.place.idle.put(self.connection);
+    /// Gives the number of rows that the statement found or made.
+    pub async fn execute<'q>(&mut self, statement: impl Execute<'q, MySql> + 'q) -> StoreResult<u64> {
+        let mut connection = self.take_connection()?;
+        let result = within(self.pool.timeout, connection.execute(statement)).await;
+        self.put_back(connection, result).map(|done| done.rows_affected())
+    }
+
+    pub async fn rows<'q>(&mut self, statement: impl Execute<'q, MySql> + 'q) -> StoreResult<Vec<MySqlRow>> {
+        let mut connection = self.take_connection()?;
+        let result = within(self.pool.timeout, connection.fetch_all(statement)).await;
+        self.put_back(connection, result)
+    }
+
+    /// The first column of the first row. `None` if that is NULL, or there is no row.
+    pub async fn value<T: for<'r> Decode<'r, MySql>>(&mut self, query: Query<'_>) -> StoreResult<Option<T>> {
+        self.rows(query).await?.first().map_or(Ok(None), |row| column(row, 0))
+    }
+
+    /// For more rows than fit in memory.
+    pub async fn for_each_row<E: From<StoreError>>(
+        &mut self,
+        statement: String,
+        mut take: impl FnMut(&MySqlRow) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut connection = self.take_connection()?;
+        let mut rows = connection.fetch(sqlx::AssertSqlSafe(statement));
+        while let Some(row) = within(ROW_TIMEOUT, rows.try_next()).await.map_err(StoreError::Mysql)? {
+            take(&row)?;
+        }
+        drop(rows);
+        self.connection = Some(connection);
+        Ok(())
+    }
+
+    pub async fn begin(&mut self) -> StoreResult<Transaction<'_>> {
+        self.execute("BEGIN").await?;
+        Ok(Transaction { session: self, is_committed: false })
+    }
+
+    /// A transaction whose reads all see one moment.
+    pub async fn begin_snapshot(&mut self) -> StoreResult<Transaction<'_>> {
+        self.execute(SNAPSHOT).await?;
+        Ok(Transaction { session: self, is_committed: false })
+    }
+
+    /// All later reads of the session see one moment, in UTC, and may be an hour apart.
+    pub async fn freeze_for_long_read(&mut self) -> StoreResult<()> {
+        self.things_held += 1;
+        let settings =
+            "SET SESSION wait_timeout = 3600, SESSION net_write_timeout = 3600, SESSION time_zone = '+00:00'";
+        self.execute(settings).await?;
+        self.execute(SNAPSHOT).await.map(drop)
     }
 
     /// Says goodbye, so that MySQL does not log an aborted connection.
-    pub async fn close(self) {
-        let _ = limited(self.timeout, self.connection.close()).await;
-    }
-
-    pub async fn begin(&mut self) -> StoreResult<()> {
-        self.run("BEGIN").await
-    }
-
-    pub async fn commit(&mut self) -> StoreResult<()> {
-        self.run("COMMIT").await
+    pub async fn close(mut self) {
+        if let Some(connection) = self.connection.take() {
+            let _ = within(self.pool.timeout, connection.close()).await;
+        }
     }
 
     pub async fn check_is_primary(&mut self) -> StoreResult<()> {
         let is_read_only = self.value(query(format!("SELECT {IS_READ_ONLY}"))).await?;
-        self.refuse_if_read_only(is_read_only)
+        self.refuse_if_read_only(is_read_only.unwrap_or(0))
     }
 
     /// Takes the value of [`IS_READ_ONLY`]. Failing closes our connections, and new ones find the new primary.
-    pub(super) fn refuse_if_read_only(&self, is_read_only: i64) -> StoreResult<()> {
-        let refusal = || StoreError::Mysql("the server is read-only, so it is not the primary".into());
-        self.judge(if is_read_only == 0 { Ok(()) } else { Err(refusal()) })
+    pub fn refuse_if_read_only(&mut self, is_read_only: i64) -> StoreResult<()> {
+        let connection = self.take_connection()?;
+        self.put_back(connection, if is_read_only == 0 { Ok(()) } else { Err(MysqlError::ReadOnly) })
     }
 
     /// Takes the lock if it is free, or becomes free within `wait_seconds`.
     pub async fn try_lock(&mut self, lock: NamedLock<'_>, wait_seconds: u32) -> StoreResult<bool> {
         let name = self.lock_name(lock).await?;
-        let taken: Option<i64> =
-            self.value(sqlx::query("SELECT GET_LOCK(?, ?)").bind(name).bind(wait_seconds)).await?;
-        Ok(taken == Some(1))
+        let is_taken =
+            self.value(sqlx::query("SELECT GET_LOCK(?, ?)").bind(name).bind(wait_seconds)).await? == Some(1);
+        self.things_held += u32::from(is_taken);
+        Ok(is_taken)
     }
 
     pub async fn unlock(&mut self, lock: NamedLock<'_>) -> StoreResult<()> {
         let name = self.lock_name(lock).await?;
-        self.execute(sqlx::query("DO RELEASE_LOCK(?)").bind(name)).await
+        self.execute(sqlx::query("DO RELEASE_LOCK(?)").bind(name)).await?;
+        self.things_held -= 1;
+        Ok(())
     }
 
     pub async fn is_locked(&mut self, lock: NamedLock<'_>) -> StoreResult<bool> {
         let name = self.lock_name(lock).await?;
-        let is_free: Option<i64> = self.value(sqlx::query("SELECT IS_FREE_LOCK(?)").bind(name)).await?;
-        Ok(is_free == Some(0))
+        Ok(self.value(sqlx::query("SELECT IS_FREE_LOCK(?)").bind(name)).await? == Some(0))
     }
 
     /// Named locks span the server and their names are short, so ours hold a hash of the database's.
     async fn lock_name(&mut self, lock: NamedLock<'_>) -> StoreResult<String> {
         const CRC64: crc::Crc<u64> = crc::Crc::<u64>::new(&crc::CRC_64_XZ);
-        let purpose = match lock {
-            NamedLock::Import(relation) => {
-                &format!("import:{:016x}", CRC64.checksum(relation.as_str().as_bytes()))
-            }
-            NamedLock::Migration => "migration",
-            NamedLock::Purges => "purges",
-            NamedLock::Recovery => "recovery",
-            NamedLock::Recount => "recount",
-            NamedLock::Serving => "serving",
-        };
-        let database: String = self.value(sqlx::query("SELECT DATABASE()")).await?;
+        let mut purpose = lock.as_ref().to_owned();
+        if let NamedLock::Import(relation) = lock {
+            purpose += &format!(":{:016x}", CRC64.checksum(relation.as_str().as_bytes()));
+        }
+        let database: String = self.value(sqlx::query("SELECT DATABASE()")).await?.unwrap_or_default();
         Ok(format!("likestream:{:016x}:{purpose}", CRC64.checksum(database.as_bytes())))
     }
 
-    pub(super) async fn run(&mut self, statement: &'static str) -> StoreResult<()> {
-        let result = limited(self.timeout, sqlx::raw_sql(statement).execute(&mut self.connection)).await;
-        self.judge(result).map(drop)
+    /// Applies the migrations that are missing. They have no time limit.
+    pub async fn run_migrations(&mut self) -> StoreResult<()> {
+        let mut connection = self.take_connection()?;
+        let result = likestream_migrations::migrator().run_direct(None, &mut connection, false).await;
+        self.put_back(connection, result.map_err(|error| MysqlError::Driver(Arc::new(error))))
     }
 
-    pub(super) async fn execute(&mut self, query: Query<'_>) -> StoreResult<()> {
-        self.count_affected(query).await.map(drop)
+    fn take_connection(&mut self) -> StoreResult<MySqlConnection> {
+        Ok(self.connection.take().ok_or(MysqlError::SessionEnded)?)
     }
 
-    /// Gives the number of rows that the statement found or made.
-    pub(super) async fn count_affected(&mut self, query: Query<'_>) -> StoreResult<u64> {
-        let result = limited(self.timeout, query.execute(&mut self.connection)).await;
-        self.judge(result).map(|done| done.rows_affected())
-    }
-
-    pub(super) async fn rows(&mut self, query: Query<'_>) -> StoreResult<Vec<MySqlRow>> {
-        let result = limited(self.timeout, query.fetch_all(&mut self.connection)).await;
-        self.judge(result)
-    }
-
-    /// For a statement whose text varies too much to be worth preparing.
-    pub(super) async fn rows_unprepared(&mut self, statement: String) -> StoreResult<Vec<MySqlRow>> {
-        let rows = sqlx::raw_sql(sqlx::AssertSqlSafe(statement)).fetch_all(&mut self.connection);
-        let result = limited(self.timeout, rows).await;
-        self.judge(result)
-    }
-
-    pub(super) async fn value<T: for<'r> Decode<'r, MySql>>(&mut self, query: Query<'_>) -> StoreResult<T> {
-        match self.rows(query).await?.first() {
-            Some(row) => column(row, 0),
-            None => {
-                Err(StoreError::Mysql("a row that must exist is missing; is a restore under way?".into()))
+    fn put_back<T>(&mut self, connection: MySqlConnection, result: MysqlResult<T>) -> StoreResult<T> {
+        match result {
+            Ok(value) => {
+                self.connection = Some(connection);
+                Ok(value)
+            }
+            Err(MysqlError::Refused(error)) if is_contention(&*error) => Err(StoreError::Contention(error)),
+            Err(error) => {
+                // When one connection has failed, the others most likely will too.
+                self.pool.idle.lock().clear();
+                Err(error.into())
             }
         }
     }
+}
 
-    fn judge<T>(&self, result: StoreResult<T>) -> StoreResult<T> {
-        if matches!(result, Err(StoreError::Mysql(_))) {
-            self.place.idle.clear();
+impl Drop for Session {
+    fn drop(&mut self) {
+        if let Some(connection) = self.connection.take().filter(|_| self.things_held == 0) {
+            self.pool.idle.lock().push((connection, Instant::now()));
         }
-        result
+    }
+}
+
+impl Transaction<'_> {
+    pub async fn commit(mut self) -> StoreResult<()> {
+        self.session.execute("COMMIT").await?;
+        self.is_committed = true;
+        Ok(())
+    }
+}
+
+impl Drop for Transaction<'_> {
+    fn drop(&mut self) {
+        if !self.is_committed {
+            self.session.connection = None;
+        }
     }
 }
 
 /// Unchecked, because sqlx takes `utf8mb4_bin` text for binary, and the servers differ in integer types.
-pub(super) fn column<'r, T: Decode<'r, MySql>>(row: &'r MySqlRow, index: usize) -> StoreResult<T> {
-    row.try_get_unchecked(index).map_err(|error| StoreError::Mysql(error.to_string()))
+pub fn column<'r, T: Decode<'r, MySql>>(row: &'r MySqlRow, index: usize) -> StoreResult<T> {
+    Ok(row.try_get_unchecked(index).map_err(|error| MysqlError::Driver(Arc::new(error)))?)
 }
 
-pub(super) async fn limited<T>(
-    timeout: Duration,
-    work: impl Future<Output = sqlx::Result<T>>,
-) -> StoreResult<T> {
+pub async fn within<T>(timeout: Duration, work: impl Future<Output = sqlx::Result<T>>) -> MysqlResult<T> {
     match tokio::time::timeout(timeout, work).await {
         Ok(Ok(value)) => Ok(value),
-        Ok(Err(sqlx::Error::Database(error))) => {
-            Err(match error.try_downcast_ref::<MySqlDatabaseError>().map(MySqlDatabaseError::number) {
-                Some(DEADLOCK | LOCK_WAIT_TIMEOUT) => StoreError::Contention(error.message().into()),
-                _ => StoreError::Mysql(error.message().into()),
-            })
-        }
-        Ok(Err(error)) => Err(StoreError::Mysql(error.to_string())),
-        Err(_) => Err(StoreError::Mysql(format!("no answer within {timeout:?}"))),
+        Ok(Err(sqlx::Error::Database(error))) => Err(MysqlError::Refused(error.into())),
+        Ok(Err(error)) => Err(MysqlError::Driver(Arc::new(error))),
+        Err(_) => Err(MysqlError::Silent(timeout)),
     }
+}
+
+fn is_contention(error: &dyn sqlx::error::DatabaseError) -> bool {
+    let number = error.try_downcast_ref::<MySqlDatabaseError>().map(MySqlDatabaseError::number);
+    matches!(number, Some(DEADLOCK | LOCK_WAIT_TIMEOUT))
 }

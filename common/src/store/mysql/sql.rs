@@ -6,24 +6,32 @@
 
 use serde::Serialize;
 
-use super::session::Query;
-use crate::Link;
+use super::Query;
+use crate::model::{Link, Node, Pair};
 
 /// Keeps a statement far below the smallest common `max_allowed_packet`, even with the longest ids.
-pub(super) const ROWS_PER_STATEMENT: usize = 2500;
+pub const ROWS_PER_STATEMENT: usize = 2500;
 
 const TEXT: &str = "CHARACTER SET utf8mb4 COLLATE utf8mb4_bin";
 
-pub(super) fn query(statement: impl Into<String>) -> Query<'static> {
+pub fn query(statement: impl Into<String>) -> Query<'static> {
     sqlx::query(sqlx::AssertSqlSafe(statement.into()))
 }
 
-pub(super) fn json<T: Serialize>(rows: impl IntoIterator<Item = T>) -> String {
+pub fn json<T: Serialize>(rows: impl IntoIterator<Item = T>) -> String {
     serde_json::to_string(&rows.into_iter().collect::<Vec<T>>()).expect("rows are plain data")
 }
 
+pub fn json_nodes<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> String {
+    json(nodes.into_iter().map(|node| (&node.relation, node.role, &node.id)))
+}
+
+pub fn json_pairs<'a>(pairs: impl IntoIterator<Item = &'a Pair>) -> String {
+    json(pairs.into_iter().map(|pair| (&pair.relation, &pair.actor, &pair.target)))
+}
+
 /// The table `j`, from rows of `[relation, first, second, number]`. `n` counts them from 1.
-pub(super) fn json_table(first: &str, second: &str) -> String {
+pub fn json_table(first: &str, second: &str) -> String {
     format!(
         "JSON_TABLE(?, '$[*]' COLUMNS (n FOR ORDINALITY, relation VARCHAR(32) {TEXT} PATH '$[0]', \
          {first} VARCHAR(255) {TEXT} PATH '$[1]', {second} VARCHAR(255) {TEXT} PATH '$[2]', \
@@ -31,29 +39,38 @@ pub(super) fn json_table(first: &str, second: &str) -> String {
     )
 }
 
-pub(super) const SAME_PAIR: &str = "e.relation = j.relation AND e.actor = j.actor AND e.target = j.target";
-pub(super) const SAME_NODE: &str = "c.relation = j.relation AND c.role = j.role AND c.id = j.id";
+pub const SAME_PAIR: &str = "e.relation = j.relation AND e.actor = j.actor AND e.target = j.target";
+pub const SAME_NODE: &str = "c.relation = j.relation AND c.role = j.role AND c.id = j.id";
 
 /// A primary that was demoted in a failover still answers, with rows that are falling behind.
-pub(super) const IS_READ_ONLY: &str = "(@@global.read_only OR @@global.innodb_read_only)";
+pub const IS_READ_ONLY: &str = "(@@global.read_only OR @@global.innodb_read_only)";
 
 /// MySQL's clock, in microseconds.
-pub(super) const NOW: &str = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', UTC_TIMESTAMP(6))";
+pub const NOW: &str = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', UTC_TIMESTAMP(6))";
 
 /// The stamp of the edge `e`. It does not depend on the session's time zone.
-pub(super) const STAMP: &str = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', e.created_at)";
+pub const STAMP: &str = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', e.created_at)";
 
 /// Edges `e` that come after a position in a list. Spelled out, because a row comparison
-/// does not narrow the index range. Bind it with [`bind_position`].
-pub(super) fn after_position(peer: &str) -> String {
+/// does not narrow the index range. Bind it with [`Bind::bind_position`].
+pub fn after_position(peer: &str) -> String {
     format!("(e.created_at < ? OR (e.created_at = ? AND e.{peer} < ?))")
 }
 
-/// With no position, binds one above every edge.
-pub(super) fn bind_position<'q>(query: Query<'q>, position: Option<&Link>) -> Query<'q> {
-    let (time, peer) = match position {
-        Some(Link(stamp, peer)) => (stamp.to_sql(), peer.as_str()),
-        None => ("9999-12-31 00:00:00".into(), ""),
-    };
-    query.bind(&time).bind(&time).bind(peer)
+pub trait Bind {
+    /// Binds the relation and the id.
+    fn bind_node(self, node: &Node) -> Self;
+    /// With no position, binds one above every edge.
+    fn bind_position(self, position: Option<&Link>) -> Self;
+}
+
+impl Bind for Query<'_> {
+    fn bind_node(self, node: &Node) -> Self {
+        self.bind(node.relation.as_str()).bind(node.id.as_str())
+    }
+
+    fn bind_position(self, position: Option<&Link>) -> Self {
+        let time = position.map_or("9999-12-31 00:00:00".into(), |Link(stamp, _)| stamp.to_sql());
+        self.bind(&time).bind(&time).bind(position.map_or("", |Link(_, peer)| peer.as_str()))
+    }
 }

@@ -12,7 +12,7 @@ use redis::{
 };
 use tokio::sync::Mutex;
 
-use super::target::Address;
+use super::url::Address;
 
 /// A server that stays closed may be a deposed primary, whose name now leads to its successor.
 const REDIAL_WHILE_CLOSED: Duration = Duration::from_secs(2);
@@ -32,7 +32,7 @@ struct Live {
 }
 
 impl Live {
-    fn judge<T>(&self, reply: RedisResult<T>) -> RedisResult<T> {
+    fn note_breakage<T>(&self, reply: RedisResult<T>) -> RedisResult<T> {
         if let Err(error) = &reply {
             let is_broken = match error.code() {
                 Some("READONLY" | "NOAUTH") => true,
@@ -62,19 +62,20 @@ impl Connection {
     pub async fn send<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
         let mut live = self.current_in_time().await?;
         let reply = command.query_async(&mut live.connection).await;
-        live.judge(reply)
+        live.note_breakage(reply)
     }
 
     pub async fn send_all(&self, commands: &Pipeline) -> RedisResult<Vec<Value>> {
         let mut live = self.current_in_time().await?;
         let reply = commands.query_async(&mut live.connection).await;
-        live.judge(reply)
+        live.note_breakage(reply)
     }
 
     async fn current_in_time(&self) -> RedisResult<Live> {
         let current = tokio::time::timeout(self.timeout, self.current()).await;
         current.map_err(|_| std::io::Error::from(std::io::ErrorKind::TimedOut))?
     }
+
     async fn current(&self) -> RedisResult<Live> {
         let mut current = self.current.lock().await;
         if let Some(live) = current.as_ref().filter(|live| !live.is_broken.load(Relaxed)) {

@@ -10,7 +10,7 @@ use futures_util::stream::FuturesUnordered;
 use redis::{ErrorKind, FromRedisValue, RedisError, RedisResult, Value};
 
 use super::connection::Connection;
-use super::target::Address;
+use super::url::Address;
 
 /// How long a sentinel that is slow or frozen may keep us from going with those that have answered.
 const STRAGGLER_WAIT: Duration = Duration::from_millis(300);
@@ -28,19 +28,19 @@ impl Layout {
 }
 
 /// Takes the first answer. One that is out of date is corrected by `MOVED`.
-pub(super) async fn ask_cluster(nodes: &[Arc<Connection>]) -> RedisResult<Layout> {
-    Ok(select_ok(nodes.iter().map(|node| Box::pin(ask_node(node)))).await?.0)
+pub(super) async fn ask_cluster(servers: &[Arc<Connection>]) -> RedisResult<Layout> {
+    Ok(select_ok(servers.iter().map(|server| Box::pin(ask_member(server)))).await?.0)
 }
 
-async fn ask_node(node: &Connection) -> RedisResult<Layout> {
-    let ranges: Vec<Vec<Value>> = node.send(redis::cmd("CLUSTER").arg("SLOTS")).await?;
+async fn ask_member(server: &Connection) -> RedisResult<Layout> {
+    let ranges: Vec<Vec<Value>> = server.send(redis::cmd("CLUSTER").arg("SLOTS")).await?;
     let mut layout = Layout { primaries: Vec::new(), members: Vec::new() };
     for range in &ranges {
         let [first, last, primary, replicas @ ..] = &range[..] else { continue };
         let slots = u16::from_redis_value_ref(first)?..=u16::from_redis_value_ref(last)?;
-        layout.primaries.push((slots, member_address(primary, &node.address)?));
+        layout.primaries.push((slots, member_address(primary, &server.address)?));
         for member in [primary].into_iter().chain(replicas) {
-            layout.members.push(member_address(member, &node.address)?);
+            layout.members.push(member_address(member, &server.address)?);
         }
     }
     if layout.primaries.is_empty() {
@@ -49,10 +49,10 @@ async fn ask_node(node: &Connection) -> RedisResult<Layout> {
     Ok(layout)
 }
 
-/// A node that does not know its own host is where the one that was asked is.
+/// A server that does not know its own host is where the one that was asked is.
 fn member_address(member: &Value, asked: &Address) -> RedisResult<Address> {
     let Some([host, port, ..]) = member.as_sequence() else {
-        return Err(unexpected("CLUSTER SLOTS lists a node with no port"));
+        return Err(unexpected("CLUSTER SLOTS lists a server with no port"));
     };
     let host = Option::<String>::from_redis_value_ref(host)?.filter(|host| !host.is_empty());
     Ok(Address { host: host.unwrap_or_else(|| asked.host.clone()), port: u16::from_redis_value_ref(port)? })
@@ -64,8 +64,8 @@ pub(super) async fn ask_sentinels(sentinels: &[Arc<Connection>], name: &str) -> 
     question.arg("GET-MASTER-ADDR-BY-NAME").arg(name);
     let mut answers: FuturesUnordered<_> =
         sentinels.iter().map(|sentinel| sentinel.send::<Option<(String, u16)>>(&question)).collect();
-    let (mut votes, mut failure) =
-        (Vec::new(), unexpected("no sentinel knows a primary by the name in the URL"));
+    let mut votes = Vec::new();
+    let mut failure = unexpected("no sentinel knows a primary by the name in the URL");
     loop {
         let wait = if votes.is_empty() { Duration::MAX } else { STRAGGLER_WAIT };
         match tokio::time::timeout(wait, answers.next()).await {

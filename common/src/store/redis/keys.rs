@@ -4,37 +4,32 @@
 
 use serde::Serialize;
 
-use super::Signal;
-use super::script::Cell;
-
-use crate::{Generation, Id, Node, Partition, Partitions, Relation, Role};
+use crate::model::{Generation, Id, Node, Partition, Partitions, Relation, Role};
 
 const CLUSTER_SLOTS: u32 = 16_384;
 
-pub(super) struct Keys {
-    prefix: String,
+pub struct KeyNames {
+    pub prefix: String,
     pub partitions: Partitions,
+    /// The start of each partition's keys.
     pub bases: Vec<String>,
 }
 
 /// A node as scripts know it: its partition, and the end of its keys.
 #[derive(Serialize)]
-pub(super) struct NodeName(pub Partition, pub String);
-
-impl NodeName {
-    pub fn cells(self) -> [Cell<'static>; 2] {
-        [Cell::Number(self.0.0.into()), Cell::Name(self.1)]
-    }
+pub struct NodeName {
+    pub partition: Partition,
+    pub name: String,
 }
 
 /// One of a node's two keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Part {
+pub enum NodeKey {
     Counter,
     Set,
 }
 
-impl Keys {
+impl KeyNames {
     pub fn new(prefix: &str, partitions: Partitions) -> Self {
         let base = |partition| format!("{prefix}:{{{}}}:", hash_tag(partition, partitions));
         Self { prefix: prefix.into(), partitions, bases: partitions.all().map(base).collect() }
@@ -49,75 +44,36 @@ impl Keys {
         format!("{}:owner", self.prefix)
     }
 
-    pub fn channel(&self, signal: Signal) -> String {
-        match signal {
-            Signal::Urgent => format!("{}:wake", self.prefix),
-            Signal::Committed => format!("{}:committed", self.prefix),
-        }
+    pub fn node_name(&self, node: &Node) -> NodeName {
+        NodeName { partition: self.partitions.of(&node.id), name: name_parts(node).concat() }
     }
 
-    pub fn prefix(&self) -> &str {
-        &self.prefix
-    }
-
-    pub fn node(&self, node: &Node) -> NodeName {
-        self.node_of(&node.relation, node.role, &node.id)
-    }
-
-    pub fn node_of(&self, relation: &Relation, role: Role, id: &Id) -> NodeName {
-        let role = role_infix(role);
-        NodeName(self.partitions.of(id), [relation.as_str(), role, id.as_str()].concat())
-    }
-
-    pub fn speller(&self, generation: Generation) -> Speller<'_> {
-        Speller { keys: self, generation_text: format!(":{}:", generation.0), key: String::new() }
+    /// A whole key, as `partitions.lua` spells it for scripts. `generation` is in decimal.
+    pub fn node_key(&self, generation: &str, node: &Node, which: NodeKey) -> String {
+        let base = self.bases[self.partitions.of(&node.id).index()].as_str();
+        let [relation, role, id] = name_parts(node);
+        [base, if which == NodeKey::Set { "s:" } else { "c:" }, generation, ":", relation, role, id].concat()
     }
 
     pub fn node_pattern(&self, generation: Generation) -> String {
         format!("{}:{{*}}:[cs]:{}:*", self.prefix, generation.0)
     }
 
-    /// The node that a counter or set key of this generation belongs to, and whether it is the set.
-    pub fn parse_node(&self, key: &str, generation: Generation) -> Option<(Node, bool)> {
+    /// `None` for anything but a node's key of this generation.
+    pub fn parse_node_key(&self, key: &str, generation: Generation) -> Option<(Node, NodeKey)> {
         let rest = self.bases.iter().find_map(|base| key.strip_prefix(base))?;
         let [kind, its_generation, relation, role, id] = *rest.splitn(5, ':').collect::<Vec<_>>() else {
             return None;
         };
         let role = if role == "a" { Role::Actor } else { Role::Target };
         let node = Node { relation: Relation::stored(relation), role, id: Id::stored(id) };
-        (its_generation.parse() == Ok(generation.0)).then_some((node, kind == "s"))
+        let which = if kind == "s" { NodeKey::Set } else { NodeKey::Counter };
+        (its_generation.parse() == Ok(generation.0)).then_some((node, which))
     }
 }
 
-/// Spells whole keys, as the scripts put them together.
-pub(super) struct Speller<'a> {
-    keys: &'a Keys,
-    generation_text: String,
-    key: String,
-}
-
-impl Speller<'_> {
-    pub fn key(&mut self, node: &Node, part: Part) -> &str {
-        let base = &self.keys.bases[self.keys.partitions.of(&node.id).index()];
-        let part = if part == Part::Set { "s" } else { "c" };
-        self.key.clear();
-        self.key.extend([
-            base,
-            part,
-            &self.generation_text,
-            node.relation.as_str(),
-            role_infix(node.role),
-            node.id.as_str(),
-        ]);
-        &self.key
-    }
-}
-
-fn role_infix(role: Role) -> &'static str {
-    match role {
-        Role::Actor => ":a:",
-        Role::Target => ":t:",
-    }
+fn name_parts(node: &Node) -> [&str; 3] {
+    [node.relation.as_str(), if node.role == Role::Actor { ":a:" } else { ":t:" }, node.id.as_str()]
 }
 
 /// A tag whose cluster slot lies near the middle of the partition's share of the slots, so that
@@ -159,11 +115,10 @@ mod tests {
 
     #[test]
     fn an_id_that_looks_like_a_key_stays_an_id() {
-        let keys = Keys::new("ls", Partitions::DEFAULT);
+        let keys = KeyNames::new("ls", Partitions::DEFAULT);
         let node = Node::new(&Relation::stored("like"), Role::Target, &Id::stored("{x}:c:1:like:a:b"));
-        let NodeName(partition, name) = keys.node(&node);
-        let key = format!("{}s:7:{name}", keys.bases[partition.index()]);
-        assert_eq!(keys.parse_node(&key, Generation(7)), Some((node, true)));
-        assert_eq!(keys.parse_node(&key, Generation(1)), None);
+        let key = keys.node_key("7", &node, NodeKey::Set);
+        assert_eq!(keys.parse_node_key(&key, Generation(7)), Some((node, NodeKey::Set)));
+        assert_eq!(keys.parse_node_key(&key, Generation(1)), None);
     }
 }

@@ -1,123 +1,88 @@
-//! The Redis half of the store: one Lua script for each operation, each with a typed wrapper.
+//! The Redis driver: where a call goes, and how a script is run. It knows no operation of the product.
 
 mod connection;
 mod discovery;
-#[path = "../../verify/inspect.rs"]
-mod inspect;
 mod keys;
-#[path = "../../cache/limits.rs"]
-mod limits;
-#[path = "../../cache/nodes.rs"]
-mod loads;
-#[path = "../../cache/mirror.rs"]
-mod mirror;
-#[path = "router.rs"]
-mod nodes;
-#[path = "../owner.rs"]
-mod owner;
-#[path = "../../cache/page.rs"]
-mod page;
-#[path = "../../cache/peek.rs"]
-mod peek;
-#[path = "../../rate_limit/mod.rs"]
-mod rate;
-#[path = "../../cache/read.rs"]
-mod read;
-#[path = "../../model/cause.rs"]
-mod recover;
-#[path = "../../cache/release.rs"]
-mod release;
+mod router;
 mod scope;
 mod script;
 mod server;
-#[path = "../../commit/stream.rs"]
-mod stream;
-#[path = "../../model/survey.rs"]
-mod survey;
-#[path = "url.rs"]
-mod target;
-#[path = "signals.rs"]
-mod wake;
-#[path = "../../cache/write.rs"]
-mod write;
+mod signals;
+mod url;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-pub use inspect::CachedNode;
-pub use keys::Part;
-pub use limits::Limits;
-pub use loads::{Load, LoadedSet, Ticket};
-pub use mirror::{Mirror, MirrorRequest, Mirrored};
-pub use page::{CachedPage, PageLoad};
-pub use peek::{Peek, Peeked};
-pub use rate::Rate;
-pub use read::{Answer, Question};
-pub use recover::Cause;
-pub use scope::Scope;
-pub use server::ServerInfo;
-pub use survey::{PartitionState, PartitionSurvey, Survey};
-pub use wake::Signal;
-pub use write::{Outcome, TargetHalf, WriteRequest, Written};
+use redis::{Cmd, FromRedisValue, Pipeline, Value};
 
-use self::keys::Keys;
-use self::nodes::Nodes;
-use self::scope::Reach;
-use self::target::{Mode, Target};
-use crate::mysql::Identity;
-use crate::settings::ServerSettings;
-use crate::{Partition, Partitions, StoreResult};
+pub use self::keys::{KeyNames, NodeKey, NodeName};
+use self::router::Router;
+pub use self::scope::Scope;
+use self::scope::ScopeArguments;
+pub use self::script::{Module, OrFalse, STREAMS, Script};
+pub use self::server::ServerInfo;
+pub use self::signals::Signal;
+use self::url::{Mode, RedisUrl};
+use crate::model::{Identity, Partitions, StoreResult};
+use crate::service::{ServerSettings, Usage};
+
+const WORK_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Redis {
-    nodes: Arc<Nodes>,
-    keys: Keys,
-    database_id: String,
-    reaches: Vec<Reach>,
+    router: Arc<Router>,
+    usage: Usage,
+    scopes: Vec<ScopeArguments>,
+    pub keys: KeyNames,
+    pub database_id: String,
 }
 
 impl Redis {
-    pub(crate) fn new(
-        settings: &ServerSettings,
-        identity: &Identity,
-        timeout: Duration,
-    ) -> StoreResult<Self> {
-        Ok(Self::on(Nodes::new(Target::new(settings)?, timeout), &settings.prefix, identity))
+    pub fn new(settings: &ServerSettings, identity: Identity, usage: Usage) -> StoreResult<Self> {
+        let router = Router::new(RedisUrl::new(settings)?, usage.timeout_or(WORK_TIMEOUT));
+        Ok(Self::on(router, usage, &settings.prefix, identity))
     }
 
-    fn on(nodes: Arc<Nodes>, prefix: &str, Identity { database_id, partitions }: &Identity) -> Self {
-        let keys = Keys::new(prefix, *partitions);
-        let reaches = Reach::all(database_id, &keys, nodes.target.mode == Mode::Cluster);
-        Self { nodes, keys, database_id: database_id.clone(), reaches }
+    /// The same servers and prefix, with the keys of another database or number of partitions.
+    pub fn with_identity(&self, identity: Identity) -> Self {
+        Self::on(self.router.clone(), self.usage, &self.keys.prefix, identity)
     }
 
-    /// The same servers and prefix, with the keys of another number of partitions.
-    pub fn with_partitions(&self, partitions: Partitions) -> Self {
-        Self::on(
-            self.nodes.clone(),
-            self.keys.prefix(),
-            &Identity { database_id: self.database_id.clone(), partitions },
-        )
-    }
-
-    /// Whether a call was refused by a moving slot since [`Self::forget_slot_move`].
-    pub fn has_met_slot_move(&self) -> bool {
-        self.nodes.has_met_slot_move.load(Relaxed)
-    }
-
-    pub fn forget_slot_move(&self) {
-        self.nodes.has_met_slot_move.store(false, Relaxed);
-    }
-
-    fn slot(&self, scope: Scope) -> u16 {
-        self.reaches[scope.index()].slot
+    fn on(router: Arc<Router>, usage: Usage, prefix: &str, identity: Identity) -> Self {
+        let keys = KeyNames::new(prefix, identity.partitions);
+        let scopes = ScopeArguments::all(&identity.database_id, &keys, router.url.mode == Mode::Cluster);
+        Self { router, usage, scopes, keys, database_id: identity.database_id }
     }
 
     pub fn partitions(&self) -> Partitions {
         self.keys.partitions
     }
 
-    pub fn stream_key(&self, partition: Partition) -> String {
-        self.keys.stream(partition)
+    /// The hosts and ports of the URL, for messages.
+    pub fn addresses(&self) -> String {
+        self.router.url.describe()
+    }
+
+    /// Set whenever a moving slot refuses a call.
+    pub fn has_met_slot_move(&self) -> &AtomicBool {
+        &self.router.has_met_slot_move
+    }
+
+    /// Sends a plain command to the server that holds a key.
+    pub async fn send<T: FromRedisValue>(&self, key: &str, command: &Cmd) -> StoreResult<T> {
+        self.router.classify(self.router.send(keys::slot_of(key), command).await)
+    }
+
+    pub async fn send_in<T: FromRedisValue>(&self, scope: Scope, command: &Cmd) -> StoreResult<T> {
+        self.router.classify(self.router.send(self.slot_of(scope), command).await)
+    }
+
+    /// Gives `None` for any failure, and logs none: the caller has another way, which will.
+    pub async fn try_pipeline(&self, scope: Scope, commands: &Pipeline) -> Option<Vec<Value>> {
+        self.router.primary_of(self.slot_of(scope)).ok()?.send_all(commands).await.ok()
+    }
+
+    fn slot_of(&self, scope: Scope) -> u16 {
+        self.scopes[scope.index()].slot
     }
 }

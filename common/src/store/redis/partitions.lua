@@ -1,32 +1,18 @@
--- The start of every script.
---   ARGV[1]  MessagePack {database, first, last, bases}: the partitions in reach, and the start of their keys
---   ARGV[2]  MessagePack: the script's own input
+-- The partitions in scope: their `meta`, the names of their keys, and the ticket.
 
-local scope = cmsgpack.unpack(ARGV[1])
-local input = cmsgpack.unpack(ARGV[2])
+local scope = require('call').scope
 
-local GROUP = 'mysql'
-
--- tostring and .. would round a stamp.
-local function text(number)
-  return string.format('%d', number)
-end
-
-local function now()
-  local time = redis.call('TIME')
-  return time[1] * 1000000 + time[2]
-end
-
--- unpack fails at 8,000 values. The chunk is even, so that scores stay with their members.
-local CHUNK = 2000
-local function in_chunks(values, call)
-  for first = 1, #values, CHUNK do
-    call(unpack(values, first, math.min(first + CHUNK - 1, #values)))
-  end
-end
+local partitions = {
+  -- A process that has been silent for this long counts as gone.
+  SILENCE_US = 5000000,
+  -- Those that this call has opened, by number.
+  opened = {},
+  -- What they show now. A load brings it back with its rows; see `is_current`.
+  ticket = { generation = 0, watermark = 0 },
+}
 
 local running_server
-local function server()
+function partitions.server()
   running_server = running_server or string.match(redis.call('INFO', 'replication'), 'master_replid:(%x+)')
   return running_server
 end
@@ -34,16 +20,16 @@ end
 local function state_of(state, its_server, database)
   if not state then return 'missing' end
   if database ~= scope.database then return 'foreign' end
-  if its_server ~= server() then return 'restarted' end
+  if its_server ~= partitions.server() then return 'restarted' end
   return state
 end
 
-local function is_in_reach(number)
-  return number >= scope.first and number <= scope.last
+function partitions.base(number)
+  return scope.bases[number - scope.first + 1]
 end
 
-local function read_partition(number)
-  local base = scope.bases[number - scope.first + 1]
+function partitions.read(number)
+  local base = partitions.base(number)
   local meta = base .. 'meta'
   local field = redis.call('HMGET', meta, 'state', 'server', 'database', 'generation', 'clock', 'last',
     'checkpoint', 'watermark', 'horizon', 'backlog', 'backlog_bytes', 'pinned_bytes', 'urgent')
@@ -59,27 +45,39 @@ local function read_partition(number)
 end
 
 -- Ends the script. Scripts do not roll back, so this comes before any change that matters.
-local function refuse_as_closed()
+function partitions.refuse_as_closed()
   error(redis.error_reply('CLOSED the partition waits for a recovery'))
 end
 
--- What a load must bring back with its rows; see `is_current`.
-local ticket = { generation = 0, watermark = 0 }
-
-local opened = {}
-local function open_partition(number)
-  local partition = opened[number]
+-- Reads a partition once, and ends the script unless it is open.
+function partitions.open(number)
+  local partition = partitions.opened[number]
   if partition then return partition end
-  partition = read_partition(number)
-  if partition.state ~= 'open' then refuse_as_closed() end
-  opened[number] = partition
-  ticket.generation = partition.generation
-  ticket.watermark = math.max(ticket.watermark, partition.watermark)
+  partition = partitions.read(number)
+  if partition.state ~= 'open' then partitions.refuse_as_closed() end
+  partitions.opened[number] = partition
+  partitions.ticket.generation = partition.generation
+  partitions.ticket.watermark = math.max(partitions.ticket.watermark, partition.watermark)
   return partition
 end
 
--- Whether rows read after this ticket was seen may be used. If so, any change that the read missed is
--- at or above the horizon: it is still pinned in the cache, where it wins.
-local function is_current(generation, watermark, partition)
-  return generation == partition.generation and partition.horizon <= watermark
+-- Whether rows that were read after the ticket was seen may be used. A change that they lack is at or
+-- above the ticket's watermark. Until the horizon passes that, the change is still pinned, and wins.
+function partitions.is_current(ticket, partition)
+  return ticket.generation == partition.generation and partition.horizon <= ticket.watermark
 end
+
+-- A node's pin is its member of `pinned`, and the end of both its keys.
+function partitions.pin(partition, node_name)
+  return partition.generation_text .. ':' .. node_name
+end
+
+function partitions.counter_key(partition, pin)
+  return partition.base .. 'c:' .. pin
+end
+
+function partitions.set_key(partition, pin)
+  return partition.base .. 's:' .. pin
+end
+
+return partitions

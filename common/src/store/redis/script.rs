@@ -1,124 +1,118 @@
-//! How a script is put together and called.
+//! The border with Lua. A script gets one MessagePack value, `call.input`, and what it returns comes
+//! back as another. Its Rust type names both.
 
-use std::sync::OnceLock;
+use std::marker::PhantomData;
+use std::sync::{Arc, OnceLock};
 
 use futures_util::future::try_join_all;
-use redis::{Cmd, FromRedisValue};
-use serde::Serialize;
+use redis::Cmd;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::{Redis, Scope};
+use crate::model::{StoreError, StoreResult};
 
-use crate::settings::CacheSettings;
-use crate::{StoreError, StoreResult};
+/// A Lua file that scripts get with `require`: its name, and its text.
+pub struct Module(pub &'static str, pub &'static str);
 
-pub(super) struct Script {
-    source: &'static str,
-    hash: OnceLock<String>,
+/// Every script has these.
+const BASE_MODULES: [Module; 2] =
+    [Module("call", include_str!("call.lua")), Module("partitions", include_str!("partitions.lua"))];
+pub const STREAMS: Module = Module("streams", include_str!("streams.lua"));
+
+pub struct Script<Input, Reply> {
+    body: &'static str,
+    modules: &'static [Module],
+    runs_when_full: bool,
+    source_and_hash: OnceLock<(String, String)>,
+    types: PhantomData<fn(Input) -> Reply>,
 }
 
-impl Script {
-    pub const fn new(source: &'static str) -> Self {
-        Self { source, hash: OnceLock::new() }
-    }
-
-    fn hash(&self) -> &str {
-        self.hash.get_or_init(|| redis::Script::new(self.source).get_hash().into())
-    }
-}
-
-/// Joins a script's file with the helper files that it uses.
-///
-/// The first line matters. Without one, Redis stops checking memory after a script's first write.
-/// With one, a full Redis refuses the script whole, unless it is `allow-oom`. Only the write script
-/// is not: the others free memory or add only what can be evicted.
-macro_rules! script {
-    ($file:literal $(, $helper:literal)*) => {
-        $crate::redis::script::script!(first_line: "#!lua flags=allow-oom", $file $(, $helper)*)
-    };
-    (first_line: $first_line:literal, $file:literal $(, $helper:literal)*) => {
-        $crate::redis::script::Script::new(concat!(
-            $first_line, "\n",
-            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/store/redis/partitions.lua")),
-            $(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/", $helper, ".lua")),)*
-            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/", $file, ".lua")),
-        ))
-    };
-}
-pub(super) use script;
-
-/// The cache's settings as scripts read them.
-#[derive(Serialize)]
-pub(super) struct CacheInput {
-    cap: u32,
-    ttl_ms: u64,
-}
-
-impl From<CacheSettings> for CacheInput {
-    fn from(settings: CacheSettings) -> Self {
-        Self { cap: settings.set_cap, ttl_ms: settings.cache_ttl.as_millis() as u64 }
-    }
-}
-
-/// One value of a flat list. A nested list costs Lua a table, and a rehash each time that it doubles.
-#[derive(Serialize)]
+/// A value, or the `false` that stands for none in a Lua list, where `nil` would end the list.
+#[derive(Clone, Copy, Deserialize)]
 #[serde(untagged)]
-pub(super) enum Cell<'a> {
-    Number(i64),
-    Flag(bool),
-    Text(&'a str),
-    Name(String),
+pub enum OrFalse<T> {
+    Value(T),
+    False(#[expect(dead_code, reason = "only its type matters")] bool),
+}
+
+impl<T> OrFalse<T> {
+    pub fn get(self) -> Option<T> {
+        match self {
+            Self::Value(value) => Some(value),
+            Self::False(_) => None,
+        }
+    }
+}
+
+impl<Input: Serialize, Reply: DeserializeOwned> Script<Input, Reply> {
+    /// Each of `modules` comes after those that it requires.
+    pub const fn new(body: &'static str, modules: &'static [Module]) -> Self {
+        Self { body, modules, runs_when_full: true, source_and_hash: OnceLock::new(), types: PhantomData }
+    }
+
+    /// For a script that adds what cannot be evicted. A full Redis refuses it whole.
+    pub const fn refused_when_full(mut self) -> Self {
+        self.runs_when_full = false;
+        self
+    }
+
+    /// The call as a command, for a caller that adds arguments or sends it with others.
+    pub fn command(&self, redis: &Redis, scope: Scope, input: &Input) -> Cmd {
+        let scope = &redis.scopes[scope.index()];
+        let mut command = redis::cmd("EVALSHA");
+        command.arg(&self.source_and_hash().1).arg(2).arg(&scope.declared_keys);
+        command.arg(&scope.argument).arg(pack(input));
+        command
+    }
+
+    pub fn read_reply(&self, reply: &[u8]) -> StoreResult<Reply> {
+        rmp_serde::from_slice(reply).map_err(|error| StoreError::RedisReply(Arc::new(error)))
+    }
+
+    pub async fn send(&self, redis: &Redis, scope: Scope, command: &Cmd) -> StoreResult<Reply> {
+        let slot = redis.slot_of(scope);
+        let mut reply = redis.router.send::<Vec<u8>>(slot, command).await;
+        // NOSCRIPT proves that nothing ran, so even a write may be sent again.
+        if reply.as_ref().is_err_and(|error| error.code() == Some("NOSCRIPT")) {
+            let source = &self.source_and_hash().0;
+            redis.send_in::<String>(scope, redis::cmd("SCRIPT").arg("LOAD").arg(source)).await?;
+            reply = redis.router.send(slot, command).await;
+        }
+        self.read_reply(&redis.router.classify(reply)?)
+    }
+
+    pub async fn call(&self, redis: &Redis, scope: Scope, input: &Input) -> StoreResult<Reply> {
+        self.send(redis, scope, &self.command(redis, scope, input)).await
+    }
+
+    /// For a script that does no harm if it runs twice.
+    pub async fn call_with_retry(&self, redis: &Redis, scope: Scope, input: &Input) -> StoreResult<Reply> {
+        let command = self.command(redis, scope, input);
+        redis.usage.retry_once(|| self.send(redis, scope, &command)).await
+    }
+
+    pub async fn call_in_every_scope(&self, redis: &Redis, input: &Input) -> StoreResult<Vec<Reply>> {
+        try_join_all(redis.scopes().map(|scope| self.call(redis, scope, input))).await
+    }
+
+    /// Redis has no `require`, so the modules are put before the body.
+    fn source_and_hash(&self) -> &(String, String) {
+        self.source_and_hash.get_or_init(|| {
+            // Without such a first line, Redis stops checking memory after a script's first write.
+            let mut source =
+                String::from(if self.runs_when_full { "#!lua flags=allow-oom\n" } else { "#!lua\n" });
+            source += "local modules = {}\nlocal function require(name) return modules[name] end\n";
+            for Module(name, text) in BASE_MODULES.iter().chain(self.modules) {
+                source += &format!("modules.{name} = (function()\n{text}end)()\n");
+            }
+            source += &format!("return cmsgpack.pack(((function()\n{}end)()))", self.body);
+            let hash = redis::Script::new(&source).get_hash().into();
+            (source, hash)
+        })
+    }
 }
 
 pub(super) fn pack(input: &impl Serialize) -> Vec<u8> {
     rmp_serde::to_vec_named(input).expect("script inputs are plain data")
-}
-
-pub(super) fn unpack<T: DeserializeOwned>(reply: &[u8]) -> StoreResult<T> {
-    rmp_serde::from_slice(reply).map_err(|error| StoreError::Redis(format!("unexpected reply: {error}")))
-}
-
-impl Redis {
-    /// Calls a script that answers in MessagePack.
-    pub(super) async fn call<T: DeserializeOwned>(
-        &self,
-        scope: Scope,
-        script: &Script,
-        input: impl Serialize,
-    ) -> StoreResult<T> {
-        let command = self.command(scope, script, &input);
-        unpack(&self.run::<Vec<u8>>(scope, script, &command).await?)
-    }
-
-    /// Calls a script in every scope at once.
-    pub(super) async fn call_everywhere<T: DeserializeOwned>(
-        &self,
-        script: &Script,
-        input: impl Serialize,
-    ) -> StoreResult<Vec<T>> {
-        try_join_all(self.scopes().map(|scope| self.call(scope, script, &input))).await
-    }
-
-    pub(super) fn command(&self, scope: Scope, script: &Script, input: &impl Serialize) -> Cmd {
-        let reach = &self.reaches[scope.index()];
-        let mut command = redis::cmd("EVALSHA");
-        command.arg(script.hash()).arg(2).arg(&reach.declared_keys).arg(&reach.argument).arg(pack(input));
-        command
-    }
-
-    pub(super) async fn run<T: FromRedisValue>(
-        &self,
-        scope: Scope,
-        script: &Script,
-        command: &Cmd,
-    ) -> StoreResult<T> {
-        let slot = self.slot(scope);
-        let mut reply = self.nodes.send(slot, command).await;
-        // NOSCRIPT proves that nothing ran, so even a write may be sent again.
-        if reply.as_ref().is_err_and(|error| error.code() == Some("NOSCRIPT")) {
-            self.nodes.query::<String>(slot, redis::cmd("SCRIPT").arg("LOAD").arg(script.source)).await?;
-            reply = self.nodes.send(slot, command).await;
-        }
-        self.nodes.judge(reply)
-    }
 }

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use futures_util::future::try_join_all;
 use redis::{InfoDict, RedisError, RedisResult};
 
-use super::target::Mode;
+use super::url::Mode;
 use super::{Redis, Scope};
-use crate::{StoreError, StoreResult};
+use crate::model::{StoreError, StoreResult};
 
 const OLDEST_MAJOR_VERSION: u32 = 7;
 
@@ -94,26 +94,29 @@ impl ServerInfo {
 
 impl Redis {
     pub async fn server_info(&self) -> StoreResult<ServerInfo> {
-        self.nodes.judge(self.ask_primaries().await)
+        self.router.classify(self.ask_primaries().await)
     }
 
     /// The scopes of each primary that has any.
     pub fn scopes_by_primary(&self) -> StoreResult<Vec<Vec<Scope>>> {
-        self.nodes.judge(self.group_scopes())
+        self.router.classify(self.group_scopes())
     }
 
     fn group_scopes(&self) -> RedisResult<Vec<Vec<Scope>>> {
         let mut groups = HashMap::<_, Vec<Scope>>::new();
         for scope in self.scopes() {
-            groups.entry(self.nodes.primary_of(self.slot(scope))?.address.clone()).or_default().push(scope);
+            let primary = self.router.primary_of(self.slot_of(scope))?;
+            groups.entry(primary.address.clone()).or_default().push(scope);
         }
         Ok(groups.into_values().collect())
     }
 
     async fn ask_primaries(&self) -> RedisResult<ServerInfo> {
-        let (groups, info) = (self.group_scopes()?, redis::cmd("INFO"));
+        let groups = self.group_scopes()?;
+        let info = redis::cmd("INFO");
         let replies =
-            try_join_all(groups.iter().map(|scopes| self.nodes.send(self.slot(scopes[0]), &info))).await?;
+            try_join_all(groups.iter().map(|scopes| self.router.send(self.slot_of(scopes[0]), &info)))
+                .await?;
         let primaries: Vec<Primary> = replies.iter().map(Primary::new).collect();
         let mut usable_bytes = vec![None; self.scopes().len()];
         for (scopes, primary) in groups.iter().zip(&primaries) {
@@ -125,24 +128,19 @@ impl Redis {
     }
 
     /// The first contact, where a failure is reported to the operator and is not an outage.
-    pub(crate) async fn greet(&self) -> StoreResult<ServerInfo> {
-        let target = &self.nodes.target;
+    pub async fn check_reachable(&self) -> StoreResult<ServerInfo> {
+        let url = &self.router.url;
         let refuse =
-            |cause: &str| StoreError::Setup(format!("cannot use Redis at {}: {cause}", target.describe()));
+            |cause: &str| StoreError::Setup(format!("cannot use Redis at {}: {cause}", url.describe()));
         let explain = |error: RedisError, is_asking_sentinels| {
             let text = error.to_string().replace('\n', " ");
-            refuse(&format!(
-                "{}; {}",
-                text.trim_end_matches(['.', ' ']),
-                self.advice(&error, is_asking_sentinels)
-            ))
+            let advice = self.advice(&error, is_asking_sentinels);
+            refuse(&format!("{}; {advice}", text.trim_end_matches(['.', ' '])))
         };
-        self.nodes
-            .refresh()
-            .await
-            .map_err(|error| explain(error, matches!(target.mode, Mode::Sentinel { .. })))?;
+        let has_sentinels = matches!(url.mode, Mode::Sentinel { .. });
+        self.router.refresh().await.map_err(|error| explain(error, has_sentinels))?;
         let info = self.ask_primaries().await.map_err(|error| explain(error, false))?;
-        match info.primaries.iter().find_map(|primary| primary.mismatch(&target.mode)) {
+        match info.primaries.iter().find_map(|primary| primary.mismatch(&url.mode)) {
             Some(mismatch) => Err(refuse(mismatch)),
             None => Ok(info),
         }
@@ -164,7 +162,7 @@ impl Redis {
             "it is not the kind of server that the scheme of LIKESTREAM_REDIS_URL says"
         } else if error.is_connection_refusal() || !error.is_io_error() {
             "start Redis 7 or later there, or correct LIKESTREAM_REDIS_URL"
-        } else if self.nodes.target.uses_tls {
+        } else if self.router.url.uses_tls {
             "check the address in LIKESTREAM_REDIS_URL, and that this port speaks TLS"
         } else {
             "check the address in LIKESTREAM_REDIS_URL, and start it with rediss if the server needs TLS"

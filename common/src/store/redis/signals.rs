@@ -3,14 +3,10 @@
 use std::time::Duration;
 
 use redis::{AsyncConnectionConfig, RedisError};
-use serde_json::json;
 use tokio::sync::watch;
 
-use super::script::{Script, script};
 use super::{Redis, Scope};
-use crate::{Retry, StoreResult};
-
-static HURRY: Script = script!("commit/hurry");
+use crate::service::Retry;
 
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -23,11 +19,11 @@ pub enum Signal {
 }
 
 impl Redis {
-    /// Asks consumers to commit all that waits now.
-    pub async fn hurry(&self) -> StoreResult<()> {
-        self.call_everywhere::<bool>(&HURRY, json!({ "wake_channel": self.keys.channel(Signal::Urgent) }))
-            .await
-            .map(drop)
+    pub fn channel(&self, signal: Signal) -> String {
+        match signal {
+            Signal::Urgent => format!("{}:wake", self.keys.prefix),
+            Signal::Committed => format!("{}:committed", self.keys.prefix),
+        }
     }
 
     /// Notifies `wake` at each signal. Never returns. A missed signal only costs time, because what it
@@ -36,7 +32,7 @@ impl Redis {
         let mut retry = Retry::new(Duration::from_millis(100), Duration::from_secs(1));
         loop {
             if let Err(error) = self.listen_at_primary(signal, wake.clone()).await {
-                tracing::debug!(%error, "not listening for wake signals");
+                tracing::debug!(%error, "not listening for signals");
             }
             retry.wait().await;
         }
@@ -48,11 +44,11 @@ impl Redis {
             wake.send_replace(());
             Ok::<(), ()>(())
         });
-        // A cluster passes a published message to every node.
-        let node = self.nodes.primary_of(self.slot(Scope::FIRST))?;
-        let mut connection = node.dial(config).await?;
-        connection.subscribe(self.keys.channel(signal)).await?;
-        while self.nodes.primary_of(self.slot(Scope::FIRST))?.address == node.address {
+        // A cluster passes a published message to every server.
+        let server = self.router.primary_of(self.slot_of(Scope::FIRST))?;
+        let mut connection = server.dial(config).await?;
+        connection.subscribe(self.channel(signal)).await?;
+        while self.router.primary_of(self.slot_of(Scope::FIRST))?.address == server.address {
             tokio::time::sleep(PING_INTERVAL).await;
             redis::cmd("PING").exec_async(&mut connection).await?;
         }

@@ -8,8 +8,8 @@ use redis::{
     TlsCertificates,
 };
 
-use crate::settings::{Secret, ServerSettings, read_certificates};
-use crate::{StoreError, StoreResult};
+use crate::model::{StoreError, StoreResult};
+use crate::service::{Secret, ServerSettings, read_certificates};
 
 const VARIABLE: &str = "LIKESTREAM_REDIS_URL";
 const EXAMPLE: &str =
@@ -22,21 +22,16 @@ pub(super) enum Mode {
     Sentinel { name: String },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, derive_more::Display, PartialEq, Eq, Hash)]
+#[display("{host}:{port}")]
 pub(super) struct Address {
     pub host: String,
     pub port: u16,
 }
 
-impl fmt::Display for Address {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}:{}", self.host, self.port)
-    }
-}
-
-pub(super) struct Target {
+pub(super) struct RedisUrl {
     pub mode: Mode,
-    /// The server, some nodes of the cluster, or the sentinels.
+    /// The server, some members of the cluster, or the sentinels.
     pub seeds: Vec<Address>,
     pub uses_tls: bool,
     authorities: Option<Vec<u8>>,
@@ -48,7 +43,7 @@ fn refuse(cause: impl fmt::Display) -> StoreError {
     StoreError::Setup(format!("{VARIABLE} {cause}; it should be like {EXAMPLE}, with rediss for TLS"))
 }
 
-impl Target {
+impl RedisUrl {
     pub fn new(settings: &ServerSettings) -> StoreResult<Self> {
         let (scheme, rest) =
             settings.redis_url.expose().trim().split_once("://").ok_or_else(|| refuse("has no ://"))?;
@@ -85,16 +80,14 @@ impl Target {
         if settings.redis_ca.is_some() && !uses_tls {
             return Err(refuse("does not use TLS, although LIKESTREAM_REDIS_CA is set"));
         }
+        let authorities =
+            settings.redis_ca.as_ref().map(|file| read_certificates("LIKESTREAM_REDIS_CA", file));
         let info = format!("redis://{login}@host/{number}").into_connection_info();
         Ok(Self {
             mode,
             seeds,
             uses_tls,
-            authorities: settings
-                .redis_ca
-                .as_deref()
-                .map(|file| read_certificates("LIKESTREAM_REDIS_CA", file))
-                .transpose()?,
+            authorities: authorities.transpose()?,
             login: info.map_err(|_| refuse("has a bad login or database number"))?.redis_settings().clone(),
             sentinel_login: sentinel_login(settings),
         })
@@ -115,13 +108,8 @@ impl Target {
         let login = login.clone().set_protocol(ProtocolVersion::RESP3).set_skip_set_lib_name();
         let info = address.into_connection_info()?.set_redis_settings(login);
         let info = info.set_tcp_settings(TcpSettings::default().set_nodelay(true));
-        match self.uses_tls {
-            true => Client::build_with_tls(
-                info,
-                TlsCertificates { client_tls: None, root_cert: self.authorities.clone() },
-            ),
-            false => Client::open(info),
-        }
+        let certificates = TlsCertificates { client_tls: None, root_cert: self.authorities.clone() };
+        if self.uses_tls { Client::build_with_tls(info, certificates) } else { Client::open(info) }
     }
 }
 
@@ -147,22 +135,22 @@ fn sentinel_login(settings: &ServerSettings) -> RedisConnectionInfo {
 mod tests {
     use super::*;
 
-    fn target(url: &str) -> StoreResult<Target> {
-        Target::new(&ServerSettings::for_urls(url.into(), String::new()))
+    fn parse(url: &str) -> StoreResult<RedisUrl> {
+        RedisUrl::new(&ServerSettings::for_urls(url.into(), String::new()))
     }
 
     #[test]
     fn a_list_of_hosts_shares_one_login() {
-        let target = target("rediss+sentinel://app:p%2F,w@d@one,[::1]:5/main/3").unwrap();
+        let parsed = parse("rediss+sentinel://app:p%2F,w@d@one,[::1]:5/main/3").unwrap();
         assert_eq!(
-            (target.describe(), &target.mode),
+            (parsed.describe(), &parsed.mode),
             ("one:26379,::1:5".into(), &Mode::Sentinel { name: "main".into() })
         );
         assert_eq!(
-            (target.login.username(), target.login.password(), target.login.db()),
+            (parsed.login.username(), parsed.login.password(), parsed.login.db()),
             (Some("app"), Some("p/,w@d"), 3)
         );
-        assert!(target.uses_tls);
+        assert!(parsed.uses_tls);
     }
 
     #[test]
@@ -175,7 +163,7 @@ mod tests {
             "redis://",
             "a:6379",
         ] {
-            assert!(target(url).is_err(), "{url}");
+            assert!(parse(url).is_err(), "{url}");
         }
     }
 }

@@ -2,7 +2,7 @@ use std::io::{self, Write};
 
 use likestream_common::Node;
 
-use crate::progress::Progress;
+use crate::output::progress::Progress;
 
 const MAX_LISTED: u64 = 1000;
 

@@ -1,0 +1,11 @@
+//! From the streams to MySQL, and waiting for that.
+
+pub(crate) mod batch;
+mod collapse;
+pub(crate) mod dead_letters;
+pub(crate) mod stream;
+pub(crate) mod wait;
+
+pub use batch::Committer;
+pub use dead_letters::{DeadLetter, dead_letters};
+pub use wait::{COMMIT_TIMEOUT, CommitWatch, Drained, catch_up, drain};

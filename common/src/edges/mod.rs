@@ -1,0 +1,14 @@
+//! The two public tables, `likestream_edges` and `likestream_counts`.
+
+mod among;
+mod lists;
+mod lookups;
+mod rows;
+mod scan;
+
+pub use among::Among;
+pub(crate) use lists::{LinkRange, links};
+pub use lookups::created_at;
+pub(crate) use lookups::{look_up, refuse_if_importing, whole_sets};
+pub(crate) use rows::{add_to_counts, write_rows};
+pub use scan::EdgeScan;

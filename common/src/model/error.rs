@@ -1,0 +1,102 @@
+//! Why an operation of the store failed. Messages never hold a password.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Rate, Relation};
+
+pub type StoreResult<T> = Result<T, StoreError>;
+
+/// A driver's own error. It is shared, because all requests of a batch get the same one.
+type Source = Arc<dyn std::error::Error + Send + Sync>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StoreError {
+    /// The call may or may not have run.
+    #[error("Redis: {0}")]
+    RedisUnreachable(Source),
+    /// Redis answered with an error, as when an ACL lacks a command or a script fails.
+    #[error("Redis refused a call: {0}")]
+    RedisRefused(Source),
+    #[error("Redis gave a reply that cannot be read: {0}")]
+    RedisReply(Source),
+    #[error("Redis is failing over or moving a slot: {0}")]
+    RedisMoving(Source),
+    #[error("Redis has reached its maxmemory")]
+    RedisFull,
+    #[error("a partition is closed until a consumer has recovered it")]
+    Closed,
+    #[error("MySQL: {0}")]
+    Mysql(MysqlError),
+    /// MySQL gave up a statement over a lock. The transaction can be done again.
+    #[error("MySQL: {}", .0.message())]
+    Contention(Arc<dyn sqlx::error::DatabaseError>),
+
+    #[error("the backlog is full")]
+    BacklogFull,
+    #[error("the cache changed faster than rows could be loaded into it")]
+    StaleLoads,
+    #[error("`{0}` is closed while an import writes to it")]
+    Importing(Relation),
+    #[error("Redis or MySQL did not answer in time")]
+    TimedOut,
+    #[error("too many requests are waiting for Redis or MySQL")]
+    QueueFull,
+    #[error("the write is in Redis and not yet in MySQL")]
+    NotCommittedYet,
+    /// The write was applied to a cache that has since been discarded.
+    #[error("a recovery came between the write and its commit")]
+    Superseded,
+    #[error("an actor may write {} times in {:?}", .rate.writes, .rate.window)]
+    RateLimited { rate: Rate, wait: Duration, can_ever_pass: bool },
+    #[error("the change feed is off; give the consumers LIKESTREAM_CHANGES_RETENTION")]
+    ChangesOff,
+    #[error("changes after this cursor are gone: pruned, or lost to a restore; start again with from=now")]
+    CursorExpired,
+    #[error("the server has its limit of {0} readers waiting")]
+    TooManyReaders(usize),
+    #[error("the limit of 10,000 purges are running")]
+    TooManyPurges,
+    /// Trying again cannot help: an operator must change something.
+    #[error("{0}")]
+    Setup(String),
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum MysqlError {
+    #[error("{0}")]
+    CannotConnect(Box<MysqlError>),
+    #[error("{}", .0.message())]
+    Refused(Arc<dyn sqlx::error::DatabaseError>),
+    /// The connection broke, or a reply cannot be read.
+    #[error("{0}")]
+    Driver(Source),
+    #[error("no answer within {0:?}")]
+    Silent(Duration),
+    #[error("all {0} connections are busy")]
+    Busy(usize),
+    #[error("the connection was closed after an earlier failure")]
+    SessionEnded,
+    #[error("the server is read-only, so it is not the primary")]
+    ReadOnly,
+    #[error("{0} is empty; is a restore under way?")]
+    EmptyTable(&'static str),
+}
+
+impl From<MysqlError> for StoreError {
+    fn from(error: MysqlError) -> Self {
+        Self::Mysql(error)
+    }
+}
+
+impl StoreError {
+    /// Whether Redis turned the call away before it changed anything, for a reason that will pass.
+    /// Only then may a write be sent again.
+    pub fn is_passing_refusal(&self) -> bool {
+        matches!(self, Self::Closed | Self::RedisMoving(_))
+    }
+
+    pub fn is_redis_failure(&self) -> bool {
+        matches!(self, Self::RedisUnreachable(_) | Self::RedisRefused(_) | Self::RedisReply(_))
+    }
+}

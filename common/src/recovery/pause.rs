@@ -1,0 +1,87 @@
+//! Redis's part of a recovery. Each step after the pause runs only while the partitions still hold its token.
+
+use serde::Serialize;
+
+use crate::commit::stream::Entries;
+use crate::model::entry::{Entry, EntryId};
+use crate::model::{Cause, Generation, Partition, Stamp, StoreResult};
+use crate::service::random_token;
+use crate::store::{Module, Redis, STREAMS, Script};
+
+const PAUSED: Module = Module("paused", include_str!("paused.lua"));
+static PAUSE: Script<Pause, ()> = Script::new(include_str!("pause.lua"), &[]);
+static LEFTOVERS: Script<Leftovers, Entries> = Script::new(include_str!("leftovers.lua"), &[STREAMS, PAUSED]);
+static REOPEN: Script<Reopen, ()> = Script::new(include_str!("reopen.lua"), &[STREAMS, PAUSED]);
+static RETIRE: Script<Retire, bool> = Script::new(include_str!("retire.lua"), &[PAUSED]);
+
+const LEFTOVERS_PER_CALL: usize = 5000;
+
+#[derive(Serialize)]
+struct Pause {
+    token: String,
+    cause: Cause,
+    only_below: Option<Generation>,
+}
+
+#[derive(Serialize)]
+struct Leftovers {
+    token: String,
+    partition: Partition,
+    from: String,
+    count: usize,
+}
+
+#[derive(Serialize)]
+struct Reopen {
+    token: String,
+    generation: Generation,
+    clock: Stamp,
+    checkpoints: Vec<Stamp>,
+}
+
+#[derive(Serialize)]
+struct Retire {
+    token: String,
+}
+
+/// Partitions that we have paused. If this is dropped they stay so, for the next recovery.
+pub struct Paused<'a> {
+    redis: &'a Redis,
+    token: String,
+}
+
+pub async fn pause(redis: &Redis, cause: Cause) -> StoreResult<Paused<'_>> {
+    let input = Pause { token: random_token(), cause, only_below: None };
+    PAUSE.call_in_every_scope(redis, &input).await?;
+    Ok(Paused { redis, token: input.token })
+}
+
+/// Stops a deposed server from serving. It spares partitions that were reopened meanwhile.
+pub async fn pause_if_below(redis: &Redis, generation: Generation) -> StoreResult<()> {
+    let input = Pause { token: String::new(), cause: Cause::RedisOutdated, only_below: Some(generation) };
+    PAUSE.call_in_every_scope(redis, &input).await.map(drop)
+}
+
+impl Paused<'_> {
+    /// The partition's next entries.
+    pub async fn leftovers(&self, partition: Partition, after: Option<EntryId>) -> StoreResult<Vec<Entry>> {
+        let from = after.map_or("-".into(), |id| format!("({id}"));
+        let input = Leftovers { token: self.token.clone(), partition, from, count: LEFTOVERS_PER_CALL };
+        Ok(LEFTOVERS.call(self.redis, self.redis.scope_of_partition(partition), &input).await?.into())
+    }
+
+    /// `clock` must be above every stamp so far, and is the same for all: their watermarks start from it.
+    pub async fn reopen(self, generation: Generation, clock: Stamp, stamps: Vec<Stamp>) -> StoreResult<()> {
+        let input = Reopen { token: self.token, generation, clock, checkpoints: stamps };
+        REOPEN.call_in_every_scope(self.redis, &input).await.map(drop)
+    }
+
+    /// Removes the partitions, which must be empty.
+    pub async fn retire(self) -> StoreResult<()> {
+        let input = Retire { token: self.token };
+        for scope in self.redis.scopes() {
+            while RETIRE.call(self.redis, scope, &input).await? {}
+        }
+        Ok(())
+    }
+}
