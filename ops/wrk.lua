@@ -15,7 +15,8 @@ end
 local function feed_page()
   local targets = {}
   for index = 1, 50 do targets[index] = skewed_target() end
-  local body = string.format('{"actor":"%d","targets":["%s"]}', FIRST_ID + math.random(ACTORS) - 1, table.concat(targets, '","'))
+  local actor = FIRST_ID + math.random(ACTORS) - 1
+  local body = string.format('{"actor":"%d","targets":["%s"]}', actor, table.concat(targets, '","'))
   return wrk.format('POST', '/v1/like/lookup', { ['Content-Type'] = 'application/json' }, body)
 end
 
