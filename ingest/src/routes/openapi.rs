@@ -13,7 +13,7 @@ use crate::problem::{Code, Problem};
         title = "likestream",
         description = "Likes and follows on Redis and MySQL. An edge links an actor to a target in a relation. \
             Every write names the state that it wants, so every write is safe to retry. Unknown fields and \
-            query parameters are refused. Every reply carries an `X-Request-Id`."
+            query parameters are refused. A route's reply carries an `X-Request-Id`."
     ),
     tags(
         (name = "edges", description = "Like, unlike, follow, unfollow."),
