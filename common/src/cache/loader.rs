@@ -7,15 +7,14 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use futures_util::future::try_join_all;
 
-use crate::edges::{LinkRange, links, look_up, refuse_if_importing, whole_sets};
+use crate::edges::{LinkRange, complete_sets, links, look_up, refuse_if_importing};
 use crate::model::{Id, Link, Node, Pair, Question, Relation, Score, Stamp, StoreResult};
 use crate::service::Batcher;
-
 use crate::store::{Database, Session};
 
 const VALUES_PER_BATCH: usize = 2000;
-/// The most edges that one batch loads as whole sets. Nodes beyond their share get single pairs.
-const WHOLE_SET_ROWS: usize = 20_000;
+/// The most edges that one batch loads as complete sets. Nodes beyond their share get single pairs.
+const COMPLETE_SET_ROWS: usize = 20_000;
 const RANGES_PER_BATCH: usize = 256;
 /// A batch of ranges is spread over this many connections, with at least so many ranges for each.
 const RANGE_CONNECTIONS: usize = 4;
@@ -31,7 +30,7 @@ pub(crate) enum Sets {
     /// The cost does not grow with a node's history.
     OnlyPairs,
     /// A node within the cap brings all its links, which decide every later question about it.
-    WholeIfSmall,
+    CompleteIfSmall,
 }
 
 #[derive(Clone, Default)]
@@ -45,7 +44,7 @@ pub(super) struct Rows {
 pub(super) struct LoadedSet {
     pub node: Node,
     /// Whether `peers` are all the node's links.
-    pub is_whole: bool,
+    pub is_complete: bool,
     pub peers: Vec<(Id, Score)>,
 }
 
@@ -95,7 +94,7 @@ async fn load_values((database, cap): (Database, usize), jobs: Vec<ValuesJob>) -
     Ok(jobs.into_iter().map(|job| values.rows_for(job)).collect())
 }
 
-/// One statement, and up to three more if a job wants whole sets.
+/// One statement, and up to three more if a job wants complete sets.
 async fn read_values(mut session: Session, jobs: &[ValuesJob], cap: usize) -> StoreResult<Values> {
     let mut counted: HashSet<&Node> = HashSet::default();
     let mut pairs = Vec::new();
@@ -104,7 +103,7 @@ async fn read_values(mut session: Session, jobs: &[ValuesJob], cap: usize) -> St
         counted.extend(&question.counts);
         match sets {
             Sets::OnlyPairs => pairs.extend(question.pairs.iter().flat_map(pairs_of)),
-            Sets::WholeIfSmall => wanted_sets.extend(&question.pairs),
+            Sets::CompleteIfSmall => wanted_sets.extend(&question.pairs),
         }
     }
     let set_nodes: HashSet<&Node> = wanted_sets.iter().map(|(node, _)| node).collect();
@@ -115,10 +114,10 @@ async fn read_values(mut session: Session, jobs: &[ValuesJob], cap: usize) -> St
     let mut pairs: HashMap<_, _> = pairs.into_iter().zip(found.created_at).collect();
 
     // A large set would cost more than it saves.
-    let small = 1..=cap.min(WHOLE_SET_ROWS / set_nodes.len().max(1)) as i64;
+    let small = 1..=cap.min(COMPLETE_SET_ROWS / set_nodes.len().max(1)) as i64;
     let small_nodes: Vec<&Node> =
         set_nodes.into_iter().filter(|node| small.contains(&counts[node])).collect();
-    let sets = whole_sets(&mut session, &small_nodes, WHOLE_SET_ROWS).await?;
+    let sets = complete_sets(&mut session, &small_nodes, COMPLETE_SET_ROWS).await?;
     wanted_sets.retain(|(node, _)| counts[node] != 0 && !sets.contains_key(node));
     let undecided: Vec<Pair> = wanted_sets.into_iter().flat_map(pairs_of).collect();
     if !undecided.is_empty() {
@@ -148,18 +147,18 @@ impl Values {
     }
 
     fn set_of(&self, node: Node, peers: Vec<Id>, sets: Sets) -> LoadedSet {
-        let whole = match sets {
-            // A node with no edges is known whole from its count alone.
+        let all_links = match sets {
+            // A node with no edges has a complete set by its count alone.
             _ if self.counts.get(&node) == Some(&0) => Some(&Vec::new()),
-            Sets::WholeIfSmall => self.sets.get(&node),
+            Sets::CompleteIfSmall => self.sets.get(&node),
             Sets::OnlyPairs => None,
         };
         let score_of = |peer| Score::of_row(self.pairs[&node.pair_with(peer)]);
-        let peers = match whole {
+        let peers = match all_links {
             Some(links) => links.iter().map(|Link(stamp, peer)| (peer.clone(), Score(stamp.0))).collect(),
             None => peers.iter().map(|peer| (peer.clone(), score_of(peer))).collect(),
         };
-        LoadedSet { node, is_whole: whole.is_some(), peers }
+        LoadedSet { node, is_complete: all_links.is_some(), peers }
     }
 }
 

@@ -20,6 +20,7 @@ local function apply(mirror, target)
   return { lacks_pair = lacks_pair, lacks_count = lacks_count, count = target.count or 0 }
 end
 
+nodes.read_with_loads()
 local outcomes = {}
 for index, mirror in ipairs(call.input.mirrors) do
   local target = nodes.all[call.input.target_nodes[index]]

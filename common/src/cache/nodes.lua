@@ -19,7 +19,7 @@ local function read_nodes(given)
     local node = {
       partition = partition, pin = pin, counter = false, count = false, set = false, size = false,
       -- What loads have brought: the count, scores by peer, and whether those are all its links.
-      has_loaded_count = false, loaded = false, is_whole = false,
+      has_loaded_count = false, loaded = false, is_complete = false,
       -- Scores by peer that this call has answered or changed, and the greatest stamp of the changes.
       answered = false, changed = false, stamp = 0,
     }
@@ -53,14 +53,17 @@ local function take_rows(load)
       local scores = node.loaded or {}
       for row = taken + 1, taken + size do scores[load.peers[row]] = load.scores[row] end
       node.loaded = scores
-      node.is_whole = node.is_whole or load.are_whole[index]
+      node.is_complete = node.is_complete or load.are_complete[index]
     end
     taken = taken + size
   end
 end
 
-read_nodes(input.nodes)
-for _, load in ipairs(input.nodes.loads) do take_rows(load) end
+-- Fills `nodes.all`: the counters from Redis, and then the loaded rows for what Redis lacks.
+function nodes.read_with_loads()
+  read_nodes(input.nodes)
+  for _, load in ipairs(input.nodes.loads) do take_rows(load) end
+end
 
 function nodes.set_of(node)
   node.set = node.set or partitions.set_key(node.partition, node.pin)
@@ -74,10 +77,10 @@ function nodes.size_of(node)
 end
 
 -- A pair's score, from what ZMSCORE gave or else from the loads; false if nothing decides it.
-function nodes.decide(node, peer, stored_score, is_complete)
+function nodes.decide(node, peer, stored_score, is_stored_set_complete)
   if stored_score then return tonumber(stored_score) end
   if node.loaded and node.loaded[peer] then return node.loaded[peer] end
-  if is_complete or node.is_whole then return sets.ABSENT end
+  if is_stored_set_complete or node.is_complete then return sets.ABSENT end
   return false
 end
 
@@ -101,7 +104,7 @@ function nodes.install_loaded_peers(node)
     members = nodes.members_of(node.loaded)
   end
   call.in_chunks(members, function(...) redis.call('ZADD', set, 'NX', ...) end)
-  if node.is_whole then sets.write_floor(set, 0) end
+  if node.is_complete then sets.write_floor(set, 0) end
 end
 
 function nodes.save_unchanged(node)

@@ -33,7 +33,7 @@ struct LoadsInput {
     count_nodes: Vec<NodeNumber>,
     counts: Vec<i64>,
     set_nodes: Vec<NodeNumber>,
-    are_whole: Vec<bool>,
+    are_complete: Vec<bool>,
     /// How many of `peers` and `scores` belong to each set.
     sizes: Vec<usize>,
     peers: Vec<Id>,
@@ -83,7 +83,7 @@ impl<'a> CallNodes<'a> {
             }
             for set in &load.rows().sets {
                 group.set_nodes.push(self.number(&set.node));
-                group.are_whole.push(set.is_whole);
+                group.are_complete.push(set.is_complete);
                 group.sizes.push(set.peers.len());
                 group.peers.extend(set.peers.iter().map(|(peer, _)| peer.clone()));
                 group.scores.extend(set.peers.iter().map(|&(_, score)| score));

@@ -32,7 +32,7 @@ local function save_changed_set(node)
   if node.loaded and size == 0 then
     -- A cold node, as in a viral wave: one command does it all.
     for peer, score in pairs(node.loaded) do scores[peer] = scores[peer] or score end
-    if node.is_whole then scores[sets.COMPLETE] = 0 end
+    if node.is_complete then scores[sets.COMPLETE] = 0 end
   elseif node.loaded then
     nodes.install_loaded_peers(node)
     size = redis.call('ZCARD', set)

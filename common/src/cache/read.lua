@@ -16,6 +16,7 @@ local function scores_of(node, peers)
   return scores
 end
 
+nodes.read_with_loads()
 local reply = { ticket = partitions.ticket, counts = {}, scores = {} }
 for index, number in ipairs(input.count_nodes) do reply.counts[index] = nodes.all[number].count end
 for index, number in ipairs(input.set_nodes) do reply.scores[index] = scores_of(nodes.all[number], input.peers[index]) end

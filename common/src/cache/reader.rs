@@ -13,7 +13,6 @@ use crate::store::Scope;
 
 pub struct Reader {
     pub(super) cache: Arc<Cache>,
-
     pub(super) peeks: Vec<PeekCalls>,
     reads: Vec<ReadCalls>,
 }
@@ -99,7 +98,7 @@ impl Operation for Read<'_> {
         let unknown = self.unknown();
         // Who asks about several peers is drawing a feed, and will soon ask about others.
         if unknown.size() > 0 && self.question.pairs.iter().any(|(_, peers)| peers.len() > 1) {
-            return Ok(Asked::Miss(self.known.ticket, Wanted::Values(unknown, Sets::WholeIfSmall)));
+            return Ok(Asked::Miss(self.known.ticket, Wanted::Values(unknown, Sets::CompleteIfSmall)));
         }
         Ok(Asked::unless_lacking(self.known.ticket, unknown))
     }

@@ -1,5 +1,5 @@
 -- Publishes the watermark, moves the horizon after it, and releases nodes below the horizon.
---   input  {cache, next_ticket, delay_us, budget (nodes for this call)}
+--   input  {cache, to_publish, delay_us, budget (nodes for this call)}
 --   reply  whether the budget ran out
 
 local call, partitions, sets = require 'call', require 'partitions', require 'sets'
@@ -8,7 +8,7 @@ local input, scope, text = call.input, call.scope, call.text
 local time, budget = call.now(), input.budget
 
 local function advance(partition)
-  local watermark = math.max(partition.watermark, input.next_ticket.watermark)
+  local watermark = math.max(partition.watermark, input.to_publish.watermark)
   local planned = redis.call('HMGET', partition.meta, 'next_horizon', 'next_horizon_at')
   -- abs, so that a clock that was set back does not stop releases.
   if math.abs(time - planned[2]) >= input.delay_us then
@@ -40,7 +40,7 @@ end
 
 for number = scope.first, scope.last do
   local partition = partitions.open(number)
-  if partition.generation ~= input.next_ticket.generation then partitions.refuse_as_closed() end
+  if partition.generation ~= input.to_publish.generation then partitions.refuse_as_closed() end
   advance(partition)
   if budget > 0 then release(partition) end
 end

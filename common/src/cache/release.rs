@@ -19,7 +19,7 @@ const NODES_PER_CALL: usize = 500;
 #[derive(Serialize)]
 struct Input {
     cache: CacheSettings,
-    next_ticket: Ticket,
+    to_publish: Ticket,
     delay_us: u64,
     budget: usize,
 }
@@ -33,12 +33,12 @@ pub async fn release_nodes(store: &Store, settings: CacheSettings, delay: Durati
     }
     let latest = survey.partitions.iter().map(|partition| partition.last).max().unwrap_or_default();
     let of_scopes = WATERMARK.call_in_every_scope(&store.redis, &latest).await?;
-    let next_ticket = of_scopes.iter().copied().min_by_key(|ticket| ticket.watermark).unwrap_or_default();
-    if of_scopes.iter().any(|ticket| ticket.generation != next_ticket.generation) {
+    let to_publish = of_scopes.iter().copied().min_by_key(|ticket| ticket.watermark).unwrap_or_default();
+    if of_scopes.iter().any(|ticket| ticket.generation != to_publish.generation) {
         return Err(StoreError::Closed);
     }
     let input =
-        Input { cache: settings, next_ticket, delay_us: delay.as_micros() as u64, budget: NODES_PER_CALL };
+        Input { cache: settings, to_publish, delay_us: delay.as_micros() as u64, budget: NODES_PER_CALL };
     let release = async |scope| {
         while RELEASE.call(&store.redis, scope, &input).await? {}
         Ok(())

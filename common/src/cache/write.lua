@@ -67,6 +67,7 @@ local function apply(index, actor, target, score, must_wait)
   return 'changed', new_score
 end
 
+nodes.read_with_loads()
 local reply = {
   ticket = partitions.ticket,
   outcomes = {}, scores = {}, actor_counts = {}, target_counts = {}, follow_committed = {}, durable_at = {},

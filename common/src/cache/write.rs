@@ -69,7 +69,7 @@ impl Operation for Write<'_> {
     }
 }
 
-/// The script calls of one scope, each for all writes that are waiting.
+/// The script calls of one scope. `submit` hands a job to [`call`], with all others that are waiting.
 pub(crate) type WriteCalls = Batcher<Job, JobReply>;
 
 /// What all calls of one scope have in common.

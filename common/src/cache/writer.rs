@@ -69,6 +69,7 @@ impl Writer {
         urgency: Urgency,
         deadline: Deadline,
     ) -> StoreResult<Vec<Written>> {
+        // During a wave of new actors, the guess brings their rows along, which spares the first miss.
         let mut guess = self.preloader.guess(&self.cache, scope, changes).await;
         let mut write = Write::new(&self.calls[scope.index()], changes, urgency);
         let result = self.cache.look_aside(&mut write, guess.load.take(), deadline).await;

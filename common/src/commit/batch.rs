@@ -40,7 +40,7 @@ impl Committer {
         let began = Instant::now();
         let mut session = self.store.database.session().await?;
         let mut transaction = session.begin().await?;
-        let mut locked = checkpoints::lock_free(&mut transaction, partitions).await?;
+        let mut locked = checkpoints::lock_available(&mut transaction, partitions).await?;
         let claims = stream::claim(&self.store.redis, &locked, &self.consumer, self.batch_size).await?;
         let ages = locked.iter().zip(&claims).filter_map(|(checkpoint, entries)| {
             Some(survey.partitions[checkpoint.partition.index()].now.since(entries.first()?.id.stamp()))

@@ -59,7 +59,7 @@ pub async fn created_at(database: &Database, pairs: &[Pair]) -> StoreResult<Vec<
 
 /// All links of nodes that are known to be small. A role whose nodes turn out to have more than
 /// `max_rows` in all is left out.
-pub async fn whole_sets(
+pub async fn complete_sets(
     session: &mut Session,
     nodes: &[&Node],
     max_rows: usize,

@@ -9,6 +9,6 @@ mod scan;
 pub use among::Among;
 pub(crate) use lists::{LinkRange, links};
 pub use lookups::created_at;
-pub(crate) use lookups::{look_up, refuse_if_importing, whole_sets};
+pub(crate) use lookups::{complete_sets, look_up, refuse_if_importing};
 pub(crate) use rows::{add_to_counts, write_rows};
 pub use scan::EdgeScan;

@@ -24,7 +24,10 @@ pub async fn lock_all(transaction: &mut Transaction<'_>) -> StoreResult<Vec<Chec
 }
 
 /// Locks those of the partitions that no other consumer holds.
-pub async fn lock_free(transaction: &mut Transaction<'_>, due: &[Partition]) -> StoreResult<Vec<Checkpoint>> {
+pub async fn lock_available(
+    transaction: &mut Transaction<'_>,
+    due: &[Partition],
+) -> StoreResult<Vec<Checkpoint>> {
     // Numbers in the text, because MySQL cannot combine JSON_TABLE with SKIP LOCKED.
     let ids = due.iter().map(Partition::to_string).collect::<Vec<_>>().join(", ");
     let statement = select(&format!("FORCE INDEX (PRIMARY) WHERE id IN ({ids}) FOR UPDATE SKIP LOCKED"));
