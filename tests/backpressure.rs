@@ -125,10 +125,15 @@ async fn committed_peers_of_pinned_nodes_count_towards_the_memory_limit() {
     for actor in 0.. {
         let events: Vec<_> =
             (0..600).map(|post| json!({"type": "like", "actor": actor, "target": post})).collect();
-        if api.post("/v1/events", json!({ "events": events })).await.status != 200 {
+        let reply = api.post("/v1/events", json!({ "events": events })).await;
+        if reply.status != 200 {
+            reply.problem(503, "backlog_full");
             break;
         }
+        // So no entry waits when the next batch comes, and only the sets can be what is too much.
+        stack.flushed().await;
     }
+    assert!(stack.db.edge_count().await > 10_000);
     assert!(stack.cache.info("used_memory").await < 11 << 20);
 }
 

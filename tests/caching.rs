@@ -67,6 +67,28 @@ async fn a_large_node_loads_no_more_than_the_cap() {
 }
 
 #[tokio::test]
+async fn a_write_loads_only_its_pair_in_one_statement_and_a_lookup_the_whole_set() {
+    let stack = Stack::on(Topology::Single, &[]).await;
+    stack.db.seed("like", numbered("old", 800).iter().map(|post| ("fan", post))).await;
+    drop(stack.ingest_alone().await);
+    let (mysql, url) = stack.mysql_proxy().await;
+    let api = stack.ingest_with(&[("MYSQL_URL", &url)]).await;
+    let size = async || stack.cache.call::<i64>(&["ZCARD", &stack.cache.key("*:s:*:a:fan").await]).await;
+
+    let like = async { assert_eq!(api.like("fan", "post").await["actor_count"], 801) };
+    assert_eq!((mysql.count_during(points::ANY_LOOKUP, like).await, size().await), (1, 1));
+    assert_eq!(api.like("fan", "old7").await["changed"], false);
+    assert!(api.is_liked("fan", "old8").await);
+    assert_eq!(size().await, 3);
+
+    api.post("/v1/like/lookup", json!({"actor": "fan", "targets": ["old1", "new"]})).await.ok();
+    // The one beyond its links is the floor.
+    assert_eq!(size().await, 802);
+    let unlike = async { assert_eq!(api.unlike("fan", "old1").await["changed"], true) };
+    assert_eq!(mysql.count_during(points::ANY_LOOKUP, unlike).await, 0);
+}
+
+#[tokio::test]
 async fn a_set_is_trimmed_only_below_the_horizon() {
     let stack = Stack::new(&[("SET_CAP", "5")]).await;
     let (api, consumer) = stack.both().await;
@@ -160,9 +182,10 @@ async fn a_page_that_was_overtaken_on_its_way_is_not_installed() {
 async fn a_set_that_was_overtaken_on_its_way_is_not_installed() {
     let race = Race::new().await;
     // The first query is for the count, and the second for the set.
-    let (mut count, mut set) =
-        (race.mysql.trap("\"ann\"", Hold::Request), race.mysql.trap("\"ann\"", Hold::Reply));
-    tokio::join!(race.slow.is_liked("ann", "post"), async {
+    let ann = points::rows_naming("ann");
+    let (mut count, mut set) = (race.mysql.trap(&ann, Hold::Request), race.mysql.trap(&ann, Hold::Reply));
+    let lookup = race.slow.post("/v1/like/lookup", json!({"actor": "ann", "targets": ["post", "up"]}));
+    tokio::join!(lookup, async {
         count.sprung().await;
         count.release();
         set.sprung().await;
@@ -170,6 +193,13 @@ async fn a_set_that_was_overtaken_on_its_way_is_not_installed() {
         race.stack.go_cold().await;
         set.release();
     });
+    assert!(!race.fast.is_liked("ann", "post").await);
+}
+
+#[tokio::test]
+async fn a_pair_that_was_overtaken_on_its_way_is_not_installed() {
+    let race = Race::new().await;
+    race.overtake(race.slow.is_liked("ann", "post")).await;
     assert!(!race.fast.is_liked("ann", "post").await);
 }
 
@@ -218,11 +248,30 @@ async fn a_read_does_not_use_the_cache_that_a_recovery_discarded() {
 
 #[tokio::test]
 async fn rows_loaded_ahead_of_a_write_are_guarded_like_any_others() {
-    let race = Race::new().await;
-    for actor in numbered("new", 40) {
-        race.slow.like(&actor, "up").await;
+    let stack = Stack::on(Topology::Single, &[]).await;
+    let posts = numbered("post", 1000);
+    stack.db.seed("like", posts.iter().flat_map(|post| [("ann", post), ("bo", post)])).await;
+    let (fast, _consumer) = stack.both().await;
+    let (redis, url) = stack.redis_proxy().await;
+    let slow = stack.ingest_with(&[("REDIS_URL", &url)]).await;
+    // Ingest loads ahead only after a streak of new actors. The first call of each like shows whether it has.
+    for (actor, post) in numbered("new", posts.len()).iter().zip(&posts) {
+        let mut first_call = redis.trap(points::script_on_actor(actor), Hold::Request);
+        let (reply, has_loaded_ahead) = tokio::join!(slow.like(actor, post), async {
+            let has_rows = redis.count_during(points::loaded_rows(), first_call.sprung()).await > 0;
+            if has_rows {
+                fast.unlike("ann", post).await;
+                stack.go_cold().await;
+            }
+            first_call.release();
+            has_rows
+        });
+        if has_loaded_ahead {
+            assert_eq!(reply["target_count"], 2);
+            return;
+        }
     }
-    assert_eq!(race.overtake(race.slow.like("cy", "post")).await["target_count"], 2);
+    panic!("no like was loaded ahead");
 }
 
 #[tokio::test]
@@ -231,16 +280,21 @@ async fn a_wave_of_new_actors_takes_one_script_call_each_and_needs_no_mysql_for_
     let (other, _consumer) = stack.both().await;
     let ((redis, redis_url), (mysql, mysql_url)) = (stack.redis_proxy().await, stack.mysql_proxy().await);
     let api = stack.ingest_with(&[("REDIS_URL", &redis_url), ("MYSQL_URL", &mysql_url)]).await;
-    let wave = async {
-        for actor in numbered("fan", 200) {
-            api.like(&actor, "post").await;
-        }
-    };
-    assert!(redis.count_during("fan", wave).await < 400);
+    let mut fans = 0;
+    eventually("20 likes in a row take 20 calls", async || {
+        let wave = async {
+            for _ in 0..20 {
+                api.like(&format!("fan{fans}"), "post").await;
+                fans += 1;
+            }
+        };
+        redis.count_during("fan", wave).await == 20
+    })
+    .await;
 
     other.like("cached", "post").await;
     let _stuck = mysql.trap("cached", Hold::Request);
-    assert_eq!(api.unlike("cached", "post").await["target_count"], 200);
+    assert_eq!(api.unlike("cached", "post").await["target_count"], fans);
 }
 
 #[tokio::test]

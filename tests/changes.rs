@@ -34,7 +34,7 @@ async fn a_batch_that_is_delivered_again_is_told_once() {
     let api = stack.ingest_alone().await;
     api.like("ann", "17").await;
     let (proxy, url) = stack.redis_proxy().await;
-    let mut acknowledgement = proxy.trap(packed("keep_from"), Hold::Request);
+    let mut acknowledgement = proxy.trap(points::acknowledge(), Hold::Request);
     let consumer = stack.consumer_with(&[("REDIS_URL", &url)]).await;
     acknowledgement.sprung().await;
     drop((consumer, acknowledgement));
@@ -50,7 +50,7 @@ async fn a_slow_commit_is_not_overtaken() {
     let (api, mut reader) = (stack.ingest_alone().await, Reader::default());
     api.like("ann", "17").await;
     let (proxy, url) = stack.mysql_proxy().await;
-    let mut slow = proxy.trap("UPDATE likestream_change_log SET head", Hold::Request);
+    let mut slow = proxy.trap(points::FEED_APPEND, Hold::Request);
     let _first = stack.consumer_with(&[("MYSQL_URL", &url)]).await;
     slow.sprung().await;
 
@@ -96,7 +96,7 @@ async fn a_shutdown_answers_the_readers_that_wait() {
     let (proxy, url) = stack.mysql_proxy().await;
     let ingest = stack.ingest_with(&[("MYSQL_URL", &url)]).await;
     ingest.ready().await;
-    let (api, mut look) = (ingest.api.clone(), proxy.trap("SELECT head, pruned_through", Hold::Request));
+    let (api, mut look) = (ingest.api.clone(), proxy.trap(points::FEED_LOOK, Hold::Request));
     let stop = async {
         look.sprung().await;
         look.release();

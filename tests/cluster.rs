@@ -14,13 +14,9 @@ async fn cluster_with_a_warm_post(topology: Topology) -> (Stack, Service) {
     (stack, api)
 }
 
-fn anns_mirror() -> Vec<u8> {
-    [packed("like:t:17"), packed("ann")].concat()
-}
-
 /// Lets an ingest do the actor's half of ann's like, and kills it before the target's.
 async fn die_between_the_halves(stack: &Stack) {
-    let mut mirror = stack.redis_proxy().await.0.trap(anns_mirror(), Hold::Request);
+    let mut mirror = stack.redis_proxy().await.0.trap(points::mirror_by("ann"), Hold::Request);
     let mut doomed = stack.ingest_with(&[]).await;
     let request = Reply::try_of(doomed.request(reqwest::Method::PUT, &edge_path("like", "ann", "17")));
     let (reply, ()) = tokio::join!(request, async {
@@ -32,7 +28,7 @@ async fn die_between_the_halves(stack: &Stack) {
 
 /// Holds the mirror of ann's like, in an ingest of its own, while `meanwhile` happens.
 async fn hold_the_mirror(stack: &Stack, meanwhile: impl Future) {
-    let mut mirror = stack.redis_proxy().await.0.trap(anns_mirror(), Hold::Request);
+    let mut mirror = stack.redis_proxy().await.0.trap(points::mirror_by("ann"), Hold::Request);
     let slow = stack.ingest_with(&[]).await;
     tokio::join!(slow.like("ann", "17"), async {
         mirror.sprung().await;
@@ -60,7 +56,7 @@ async fn a_consumer_mirrors_before_it_commits_what_a_dead_ingest_left_half_done(
     stack.cache.evict(1.0, 0).await;
 
     let (proxy, url) = stack.mysql_proxy().await;
-    let mut commit = proxy.trap(COMMIT, Hold::Request);
+    let mut commit = proxy.trap(points::COMMIT, Hold::Request);
     let _consumer = stack.consumer_with(&[("MYSQL_URL", &url)]).await;
     commit.sprung().await;
     assert_eq!(api.likes_of("17").await, 3);

@@ -63,7 +63,7 @@ async fn a_like_that_arrives_during_a_commit_survives_the_trim() {
     let api = stack.ingest_alone().await;
     api.like("ann", "first").await;
     let (proxy, url) = stack.mysql_proxy().await;
-    let mut commit = proxy.trap(COMMIT, Hold::Request);
+    let mut commit = proxy.trap(points::COMMIT, Hold::Request);
     let _consumer = stack.consumer_with(&[("MYSQL_URL", &url)]).await;
     commit.sprung().await;
     api.like("ann", "second").await;
@@ -87,7 +87,7 @@ async fn a_consumer_that_stalls_on_a_like_cannot_undo_the_unlike() {
     let api = stack.ingest_alone().await;
     api.like("ann", "post").await;
     let (proxy, url) = stack.mysql_proxy().await;
-    let mut claimed = proxy.trap("\"post\"", Hold::Reply);
+    let mut claimed = proxy.trap(points::rows_naming("post"), Hold::Reply);
     let mut stalled = stack.consumer_with(&[("MYSQL_URL", &url)]).await;
     claimed.sprung().await;
     stalled.freeze();
@@ -111,7 +111,7 @@ async fn a_dead_consumers_entries_are_committed_first_and_then_its_name_goes() {
     api.events([("like", "ann", "kept"), ("like", "ann", "undone")]).await;
     let stream = stack.cache.busy_stream().await;
     let (proxy, url) = stack.mysql_proxy().await;
-    let mut commit = proxy.trap(COMMIT, Hold::Request);
+    let mut commit = proxy.trap(points::COMMIT, Hold::Request);
     let doomed = stack.consumer_with(&[("MYSQL_URL", &url)]).await;
     commit.sprung().await;
     drop(doomed);
@@ -138,7 +138,7 @@ async fn a_batch_that_is_delivered_again_has_no_second_effect() {
     let api = stack.ingest_alone().await;
     api.events([("like", "ann", "17"), ("unlike", "ann", "17")]).await;
     let (proxy, url) = stack.mysql_proxy().await;
-    let mut committed = proxy.trap(COMMIT, Hold::Reply);
+    let mut committed = proxy.trap(points::COMMIT, Hold::Reply);
     let doomed = stack.consumer_with(&[("MYSQL_URL", &url)]).await;
     committed.sprung().await;
     drop(doomed);

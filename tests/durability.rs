@@ -57,7 +57,7 @@ async fn a_checkpoint_of_a_later_generation_does_not_vouch_for_a_lost_write() {
     let (proxy, url) = stack.redis_proxy().await;
     let api = stack.ingest_with(&[("REDIS_URL", &url)]).await;
     other.unlike("ann", "lost").await;
-    let mut written = proxy.trap("like:t:lost", Hold::Reply);
+    let mut written = proxy.trap(points::script_on_target("lost"), Hold::Reply);
     let (reply, _consumer) = tokio::join!(api.like_committed("ann", "lost"), async {
         written.sprung().await;
         stack.cache.call::<()>(&["FLUSHALL"]).await;

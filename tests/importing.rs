@@ -4,8 +4,6 @@ use std::process::Stdio;
 
 use crate::harness::*;
 
-const EDGE_INSERT: &str = "INSERT INTO likestream_edges";
-
 #[tokio::test]
 async fn a_pair_keeps_its_earliest_time_and_a_second_import_changes_nothing() {
     let stack = Stack::new(&[]).await;
@@ -58,12 +56,16 @@ async fn only_its_own_relation_is_closed_and_a_killed_import_leaves_it_open_and_
     std::fs::write(stack.folder.path().join("likes"), &file).unwrap();
 
     let (proxy, url) = stack.mysql_proxy().await;
-    let mut last_rows = proxy.trap("[\"like\",\"a40000\"", Hold::Request);
+    let mut last_rows = proxy.trap(points::likes_by("a40000"), Hold::Request);
     let mut import = stack.command(&["import", "like", "likes"], &[("MYSQL_URL", &url)]);
     let mut import = import.stderr(Stdio::null()).spawn().unwrap();
     last_rows.sprung().await;
 
-    for reply in [api.put(&edge_path("like", "ann", "t0")).await, api.get("/v1/like/targets/t0").await] {
+    let reads =
+        ["t0", "t0/actors", "t0/actors?among=follow:ann"].map(|rest| format!("/v1/like/targets/{rest}"));
+    let mut replies = futures_util::future::join_all(reads.iter().map(|path| api.get(path))).await;
+    replies.push(api.put(&edge_path("like", "ann", "t0")).await);
+    for reply in replies {
         assert_contains(&reply.problem(503, "unavailable"), "an import");
     }
     api.put(&format!("{}?durability=committed", edge_path("follow", "ann", "bo"))).await.ok();
@@ -88,7 +90,7 @@ async fn an_import_that_was_taken_for_dead_writes_no_more() {
     let stack = Stack::new(&[]).await;
     std::fs::write(stack.folder.path().join("likes"), "ann,17\n").unwrap();
     let (proxy, url) = stack.mysql_proxy().await;
-    let mut fence = proxy.trap("AND token = ? LOCK IN SHARE MODE", Hold::Request);
+    let mut fence = proxy.trap(points::IMPORT_FENCE, Hold::Request);
     let reopen = async {
         fence.sprung().await;
         stack.db.execute("UPDATE likestream_imports SET token = NULL").await;
@@ -99,7 +101,7 @@ async fn an_import_that_was_taken_for_dead_writes_no_more() {
             tokio::join!(run(stack.command(&["import", "like", "likes"], &[("MYSQL_URL", &url)])), reopen);
         assert_contains(&finished.failure(), "seemed dead");
     };
-    assert_eq!(proxy.count_during(EDGE_INSERT, import).await, 0);
+    assert_eq!(proxy.count_during(points::EDGE_INSERT, import).await, 0);
 }
 
 #[tokio::test]

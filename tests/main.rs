@@ -25,6 +25,7 @@ mod operating;
 mod outages;
 mod pages;
 mod partitions;
+mod peeks;
 mod purges;
 mod rate_limit;
 mod reads;

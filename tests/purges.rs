@@ -52,7 +52,7 @@ async fn a_purge_takes_what_was_not_flushed_and_spares_what_came_after_it() {
 
     // The purge has read `again` from MySQL, and is held just before it unlinks.
     let (proxy, url) = stack.redis_proxy().await;
-    let mut unlink = proxy.trap(packed("like:a:again"), Hold::Request);
+    let mut unlink = proxy.trap(points::script_on_actor("again"), Hold::Request);
     let _consumer = stack.consumer_with(&[("REDIS_URL", &url)]).await;
     unlink.sprung().await;
     api.events([("unlike", "again", "17"), ("like", "again", "17")]).await;
@@ -93,7 +93,7 @@ async fn a_purge_outlives_its_processes_and_the_loss_of_redis() {
     drop(api);
 
     let (proxy, url) = stack.mysql_proxy().await;
-    let mut second_page = proxy.trap("[\"like\",\"actor\",\"u2000\"", Hold::Request);
+    let mut second_page = proxy.trap(points::count_of_actor("u2000"), Hold::Request);
     let consumer = stack.consumer_with(&[("MYSQL_URL", &url)]).await;
     second_page.sprung().await;
     drop((consumer, second_page));
@@ -113,7 +113,7 @@ async fn a_purge_keeps_to_a_quarter_of_the_backlog() {
     let (proxy, url) = stack.mysql_proxy().await;
     let (api, _consumer) = (stack.ingest_with(&[]).await, stack.consumer_with(&[("MYSQL_URL", &url)]).await);
     api.ready().await;
-    let mut commit = proxy.trap("DELETE e FROM", Hold::Request);
+    let mut commit = proxy.trap(points::EDGE_DELETE, Hold::Request);
     let purge = api.start_purge(&POST).await;
     commit.sprung().await;
     assert_eq!(stack.cache.backlog().await, 50);

@@ -50,11 +50,13 @@ async fn a_second_lookup_is_one_call_to_redis_even_for_an_actor_above_the_cap() 
                 assert_eq!(target["linked"], number < 2000 && number % 2 == 0, "{target}");
             }
         };
-        let marker = format!("\"post{first}\"");
+        let marker = points::rows_naming(&format!("post{first}"));
         assert!((1..=2).contains(&mysql.count_during(&marker, look_up()).await));
         let mut queries = 0;
         let calls = redis
-            .count_during("like:a:fan", async { queries = mysql.count_during("post", look_up()).await })
+            .count_during(points::any_call_on_actor("fan"), async {
+                queries = mysql.count_during("post", look_up()).await
+            })
             .await;
         assert_eq!((calls, queries), (1, 0));
     }
@@ -67,7 +69,7 @@ async fn a_cold_lookup_makes_as_many_queries_for_many_targets_as_for_few() {
     let mut queries = Vec::new();
     for count in [3, 1000] {
         let lookup = api.post("/v1/like/lookup", json!({"actor": "fan", "targets": numbered("post", count)}));
-        queries.push(mysql.count_during("[[\"like\"", lookup).await);
+        queries.push(mysql.count_during(points::ANY_LOOKUP, lookup).await);
         stack.go_cold().await;
     }
     // On a cluster, the misses of each of the 8 partitions may arrive apart.

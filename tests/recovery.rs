@@ -129,8 +129,9 @@ async fn a_stream_that_refuses_our_ids_is_replaced() {
 
 #[tokio::test]
 async fn a_recovery_that_is_killed_at_any_step_is_finished_by_the_next_consumer() {
-    // The scripts that pause and reopen are known by fields of their input.
-    for (is_redis, step) in [(true, "token"), (false, COMMIT), (true, "checkpoints")] {
+    for (is_redis, step) in
+        [(true, points::pause()), (false, points::COMMIT.into()), (true, points::reopen())]
+    {
         for hold in [Hold::Request, Hold::Reply] {
             let (mut stack, api, consumer) = with_a_write_waiting().await;
             consumer.stop().await;
@@ -138,7 +139,7 @@ async fn a_recovery_that_is_killed_at_any_step_is_finished_by_the_next_consumer(
             let (proxy, url) = if is_redis { stack.redis_proxy().await } else { stack.mysql_proxy().await };
             let setting = if is_redis { "REDIS_URL" } else { "MYSQL_URL" };
 
-            let mut trap = proxy.trap(if is_redis { packed(step) } else { step.into() }, hold);
+            let mut trap = proxy.trap(&step, hold);
             let doomed = stack.consumer_with(&[(setting, &url)]).await;
             trap.sprung().await;
             drop(doomed);
@@ -155,7 +156,7 @@ async fn nothing_is_served_before_the_recovery_has_committed() {
     consumer.stop().await;
     stack.start_redis(&[]).await;
     let (proxy, url) = stack.mysql_proxy().await;
-    let mut commit = proxy.trap(COMMIT, Hold::Request);
+    let mut commit = proxy.trap(points::COMMIT, Hold::Request);
     let _consumer = stack.consumer_with(&[("MYSQL_URL", &url)]).await;
     commit.sprung().await;
     assert_eq!(stack.cache.open_generation().await, None);
@@ -169,7 +170,7 @@ async fn a_late_reopening_leaves_alone_what_another_recovery_has_opened() {
     consumer.stop().await;
     stack.start_redis(&[]).await;
     let ((redis, redis_url), (mysql, mysql_url)) = (stack.redis_proxy().await, stack.mysql_proxy().await);
-    let mut reopening = redis.trap(packed("checkpoints"), Hold::Request);
+    let mut reopening = redis.trap(points::reopen(), Hold::Request);
     let mut late = stack.consumer_with(&[("REDIS_URL", &redis_url), ("MYSQL_URL", &mysql_url)]).await;
     reopening.sprung().await;
     late.freeze();
@@ -209,7 +210,7 @@ async fn a_batch_is_not_committed_on_top_of_a_restored_mysql() {
     // This consumer has just found all in order when the restore happens. If it moved the
     // checkpoint on, nothing would show any more that MySQL went back.
     let (proxy, url) = stack.mysql_proxy().await;
-    let mut begin = proxy.trap("\x03BEGIN", Hold::Request);
+    let mut begin = proxy.trap(points::BEGIN, Hold::Request);
     api.like("waiting", "second").await;
     api.unlike("waiting", "second").await;
     let _consumer = stack.consumer_with(&[("MYSQL_URL", &url), ("FLUSH_INTERVAL", "1ms")]).await;

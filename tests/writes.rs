@@ -191,7 +191,7 @@ async fn a_write_whose_reply_is_lost_is_not_sent_again() {
     let (proxy, url) = stack.redis_proxy().await;
     let api = stack.ingest_with(&[("REDIS_URL", &url)]).await;
     other.unlike("ann", "post").await;
-    let mut reply = proxy.trap("like:a:ann", Hold::Reply);
+    let mut reply = proxy.trap(points::script_on_actor("ann"), Hold::Reply);
     let path = edge_path("like", "ann", "post");
     let (unanswered, ()) = tokio::join!(api.put(&path), async {
         reply.sprung().await;

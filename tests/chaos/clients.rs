@@ -1,7 +1,6 @@
 //! Clients that race on the same pairs, and record every call and reply.
 
 use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -13,6 +12,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::checker::{Call, Record, Seen};
+use super::nodes::{NodeRead, Shown};
 use crate::harness::*;
 
 /// Clients work on a small window of ids that slides along. Pairs are then raced for, go quiet, are
@@ -31,6 +31,7 @@ pub struct History {
     pub unanswered_writes: AtomicU64,
     pub is_over: AtomicBool,
     pub by_pair: Mutex<HashMap<Pair, Vec<Record>>>,
+    pub node_reads: Mutex<Vec<NodeRead>>,
     pub losses: Mutex<Vec<Record>>,
 }
 
@@ -43,14 +44,15 @@ impl History {
         let end = self.tick();
         self.by_pair.lock().unwrap().entry(pair).or_default().push(Record { start, end, call });
     }
+
+    fn record_node(&self, role: &'static str, id: u64, start: u64, shown: Shown) {
+        self.node_reads.lock().unwrap().push(NodeRead { role, id, start, end: self.tick(), shown });
+    }
 }
 
+/// The time's digits without the century, so a later time is a greater number.
 pub fn seen(created_at: Option<&str>) -> Seen {
-    created_at.map(|time| {
-        let mut hasher = DefaultHasher::new();
-        time.hash(&mut hasher);
-        hasher.finish()
-    })
+    created_at.map(|time| time[2..].replace(|mark: char| !mark.is_ascii_digit(), "").parse().unwrap())
 }
 
 pub struct Client {
@@ -127,6 +129,10 @@ impl Client {
         for (count, least) in [("actor_count", linked), ("target_count", least_of_target)] {
             assert!(result[count].as_i64().unwrap() >= i64::from(least), "{pair:?}: {result}");
         }
+        for (role, id) in [("actor", pair.0), ("target", pair.1)] {
+            let count = result[format!("{role}_count")].as_i64().unwrap();
+            self.history.record_node(role, id, start, Shown::Count(count));
+        }
         self.history.acknowledged_writes.fetch_add(1, SeqCst);
         let call = Call::Write {
             result: seen(result["created_at"].as_str()),
@@ -147,16 +153,25 @@ impl Client {
         true
     }
 
-    /// Loads lists and counts into the cache, where the check at rest finds any that went wrong.
     async fn read_node(&mut self, api: &Api, id: u64) -> bool {
-        let paths = [
-            format!("targets/{id}"),
-            format!("targets/{id}/actors?limit=3"),
-            format!("actors/{id}/targets?limit=3"),
-        ];
-        answer(api.request(Method::GET, &format!("/v1/like/{}", paths.choose(&mut self.random).unwrap())))
-            .await
-            .is_some()
+        let (role, list) =
+            *[("target", ""), ("actor", ""), ("target", "/actors?limit=3"), ("actor", "/targets?limit=3")]
+                .choose(&mut self.random)
+                .unwrap();
+        let start = self.history.tick();
+        let Some(reply) = answer(api.request(Method::GET, &format!("/v1/like/{role}s/{id}{list}"))).await
+        else {
+            return false;
+        };
+        let link = |item: &Value| {
+            (seen(item["created_at"].as_str()).unwrap(), item["id"].as_str().unwrap().parse().unwrap())
+        };
+        let shown = match reply["items"].as_array() {
+            Some(items) => Shown::FirstPage(items.iter().map(link).collect(), reply["next_cursor"].is_null()),
+            None => Shown::Count(reply["count"].as_i64().unwrap()),
+        };
+        self.history.record_node(role, id, start, shown);
+        true
     }
 }
 

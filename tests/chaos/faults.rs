@@ -192,9 +192,9 @@ impl Deployment {
     async fn cut_commit(&mut self, consumer: usize, hold: Hold) -> bool {
         let proxy = &self.members[consumer].mysql.0;
         // Only a transaction that has looked up pairs has something to commit.
-        let (mut pairs, mut commit) = (proxy.trap("[[\"like\"", Hold::Request), None);
+        let (mut pairs, mut commit) = (proxy.trap(points::ANY_LOOKUP, Hold::Request), None);
         if pairs.springs_within(AMBUSH).await {
-            commit = Some(proxy.trap(COMMIT, hold));
+            commit = Some(proxy.trap(points::COMMIT, hold));
         }
         pairs.release();
         let Some(mut commit) = commit else { return false };
@@ -202,7 +202,7 @@ impl Deployment {
     }
 
     async fn hold_load(&mut self, ingest: usize, fault: Fault, history: &History) -> bool {
-        let mut rows = self.members[ingest].mysql.0.trap("[[\"like\"", Hold::Reply);
+        let mut rows = self.members[ingest].mysql.0.trap(points::ANY_LOOKUP, Hold::Reply);
         self.stack.cache.evict(1.0, 0).await;
         let has_hit = rows.springs_within(AMBUSH).await;
         if fault == HoldLoadAcrossRecovery {

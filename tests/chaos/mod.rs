@@ -7,6 +7,7 @@ mod bystanders;
 mod checker;
 mod clients;
 mod faults;
+mod nodes;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -74,7 +75,10 @@ async fn every_pair_is_linearizable_and_all_agrees_at_rest() {
     edges.sort();
     assert!(reader.replay(&deployment.apis()[0]).await == edges, "the feed's replay differs from MySQL");
     deployment.assert_all_alive();
-    let pairs = check_histories(&history, &purges);
+    let histories = histories_of_pairs(&history, &purges);
+    check_pairs(&histories);
+    check_nodes(&history, &histories);
+    let pairs = histories.len();
     println!("{} purges removed {removed} edges; the feed told {} changes", purges.len(), reader.heard);
     let (unanswered, total) = (history.unanswered_writes.load(SeqCst), suffered.values().sum::<u64>());
     println!(
@@ -142,18 +146,42 @@ async fn check_at_rest(deployment: &Deployment, history: &History) {
     }
 }
 
-fn check_histories(history: &History, purges: &[Purge]) -> usize {
-    let (by_pair, losses) = (history.by_pair.lock().unwrap(), history.losses.lock().unwrap());
-    for (pair, records) in by_pair.iter() {
-        let mut records: Vec<Record> = [&records[..], &losses[..]].concat();
+/// Each pair's calls, with the losses and the purges that may have touched it.
+fn histories_of_pairs(history: &History, purges: &[Purge]) -> HashMap<Pair, Vec<Record>> {
+    let losses = history.losses.lock().unwrap();
+    let mut histories = history.by_pair.lock().unwrap().clone();
+    for (pair, records) in &mut histories {
+        records.extend(losses.iter());
         records.extend(purges.iter().filter(|purge| purge.covers(*pair)).map(Purge::as_record));
-        if let Err(culprit) = checker::check(&records) {
-            records.retain(|record| record.start < culprit.end);
-            records.sort_by_key(|record| record.start);
+    }
+    histories
+}
+
+fn check_pairs(histories: &HashMap<Pair, Vec<Record>>) {
+    for (pair, records) in histories {
+        if let Err(culprit) = checker::check(records) {
+            let mut before: Vec<&Record> =
+                records.iter().filter(|record| record.start < culprit.end).collect();
+            before.sort_by_key(|record| record.start);
             let recent: Vec<String> =
-                records.iter().rev().take(30).rev().map(|record| format!("{record:?}")).collect();
+                before.iter().rev().take(30).rev().map(|record| format!("{record:?}")).collect();
             panic!("pair {pair:?} is not linearizable at {culprit:?}, after:\n{}", recent.join("\n"));
         }
     }
-    by_pair.len()
+}
+
+fn check_nodes(history: &History, histories: &HashMap<Pair, Vec<Record>>) {
+    let mut by_node = HashMap::<(&str, u64), BTreeMap<u64, Vec<Record>>>::new();
+    for (&(actor, target), records) in histories {
+        by_node.entry(("actor", actor)).or_default().insert(target, records.clone());
+        by_node.entry(("target", target)).or_default().insert(actor, records.clone());
+    }
+    let reads = history.node_reads.lock().unwrap();
+    let mut with_one_answer = 0;
+    for read in reads.iter() {
+        let verdict = nodes::check(read, by_node.entry((read.role, read.id)).or_default());
+        with_one_answer += u64::from(verdict.unwrap_or_else(|fault| panic!("{read:?} is wrong: {fault}")));
+    }
+    assert!(with_one_answer > 0);
+    println!("{} counts and pages were judged, {with_one_answer} with only one right count", reads.len());
 }

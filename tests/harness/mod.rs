@@ -8,6 +8,7 @@ mod cache;
 mod database;
 mod feed;
 mod machine;
+pub mod points;
 mod proxy;
 mod redis_servers;
 mod reshaping;
@@ -25,7 +26,7 @@ pub use feed::Reader;
 pub use machine::{
     free_port, free_ports_in_a_row, mysql_program, own_mysql, own_redis, redis_program, scratch_folder,
 };
-pub use proxy::{COMMIT, Hold, Proxy, packed};
+pub use proxy::{Hold, Proxy};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 pub use redis_servers::{Keeping, RedisServers, Topology};

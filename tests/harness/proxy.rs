@@ -13,9 +13,6 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{PATIENCE, free_port};
 
-/// The statement as MySQL's protocol frames it, which "READ COMMITTED" does not match.
-pub const COMMIT: &str = "\x03COMMIT";
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Hold {
     /// The server does not see the request yet.
@@ -130,7 +127,7 @@ impl Proxy {
     }
 
     /// How many requests that contain `text` pass while `work` runs.
-    pub async fn count_during(&self, text: &str, work: impl Future) -> usize {
+    pub async fn count_during(&self, text: impl AsRef<[u8]>, work: impl Future) -> usize {
         *self.shared.recorded.lock().unwrap() = Some(Vec::new());
         work.await;
         self.shared
@@ -140,7 +137,7 @@ impl Proxy {
             .take()
             .unwrap()
             .iter()
-            .filter(|bytes| contains(bytes, text.as_bytes()))
+            .filter(|bytes| contains(bytes, text.as_ref()))
             .count()
     }
 }
@@ -198,9 +195,4 @@ async fn pump(
         }
         to.write_all(&buffer[..length]).await.ok()?;
     }
-}
-
-/// A short string as MessagePack frames it. It matches a script's input, and not the script's text.
-pub fn packed(text: &str) -> Vec<u8> {
-    rmp_serde::to_vec(text).unwrap()
 }

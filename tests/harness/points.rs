@@ -1,0 +1,76 @@
+//! The points of the protocol at which tests stop or count a process, each as bytes that pass the proxy there.
+//! When a script's input or a statement changes, this is the one file to change with it.
+
+// ---- To MySQL
+
+/// As MySQL's protocol frames them, which "READ COMMITTED" does not match.
+pub const BEGIN: &str = "\x03BEGIN";
+pub const COMMIT: &str = "\x03COMMIT";
+/// Any load of likes, and a commit's look at their rows.
+pub const ANY_LOOKUP: &str = "[[\"like\"";
+pub const EDGE_INSERT: &str = "INSERT INTO likestream_edges";
+pub const EDGE_DELETE: &str = "DELETE e FROM";
+pub const FEED_APPEND: &str = "UPDATE likestream_change_log SET head";
+pub const FEED_LOOK: &str = "SELECT head, pruned_through";
+pub const RECOVERY_REQUEST: &str = "recovery_wanted = TRUE";
+pub const IMPORT_FENCE: &str = "AND token = ? LOCK IN SHARE MODE";
+
+/// A statement with a list of nodes or pairs that has this id.
+pub fn rows_naming(id: &str) -> String {
+    format!("\"{id}\"")
+}
+
+pub fn likes_by(actor: &str) -> String {
+    format!("[\"like\",\"{actor}\"")
+}
+
+pub fn count_of_actor(actor: &str) -> String {
+    format!("[\"like\",\"actor\",\"{actor}\"")
+}
+
+// ---- To Redis
+
+/// A short string as MessagePack frames it. It matches a script's input, and not the script's text.
+fn packed(text: &str) -> Vec<u8> {
+    rmp_serde::to_vec(text).unwrap()
+}
+
+/// A script call that works on the node.
+pub fn script_on_actor(actor: &str) -> Vec<u8> {
+    packed(&format!("like:a:{actor}"))
+}
+
+pub fn script_on_target(target: &str) -> Vec<u8> {
+    packed(&format!("like:t:{target}"))
+}
+
+/// A script call or a peek.
+pub fn any_call_on_actor(actor: &str) -> String {
+    format!("like:a:{actor}")
+}
+
+/// Any script that reads or changes nodes. A peek is none.
+pub fn cache_script() -> Vec<u8> {
+    packed("set_cap")
+}
+
+/// A script call that brings rows from MySQL.
+pub fn loaded_rows() -> Vec<u8> {
+    packed("are_complete")
+}
+
+pub fn mirror_by(actor: &str) -> Vec<u8> {
+    [packed("actor"), packed(actor)].concat()
+}
+
+pub fn acknowledge() -> Vec<u8> {
+    packed("keep_from")
+}
+
+pub fn pause() -> Vec<u8> {
+    packed("only_below")
+}
+
+pub fn reopen() -> Vec<u8> {
+    packed("clock")
+}
