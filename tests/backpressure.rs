@@ -138,6 +138,22 @@ async fn committed_peers_of_pinned_nodes_count_towards_the_memory_limit() {
 }
 
 #[tokio::test]
+async fn lookups_cannot_fill_redis_through_sets_that_are_pinned() {
+    let mut stack = Stack::on(Topology::Single, &[]).await;
+    stack.start_redis(&["--maxmemory", "8mb"]).await;
+    let (users, posts) = (numbered("u", 150), numbered("p", 800));
+    stack.db.seed("like", users.iter().flat_map(|user| posts.iter().map(move |post| (user, post)))).await;
+    let api = stack.ingest_alone().await;
+    api.events(users.iter().map(|user| ("like", user, "17"))).await;
+    for user in &users {
+        let found = api.post("/v1/like/lookup", json!({"actor": user, "targets": ["p1", "18"]})).await.ok();
+        assert_eq!([&found["targets"][0]["linked"], &found["targets"][1]["linked"]], [true, false]);
+    }
+    assert!(stack.cache.info("used_memory").await < 6 << 20);
+    api.like("ann", "17").await;
+}
+
+#[tokio::test]
 async fn each_partition_of_a_cluster_gets_its_share_of_the_backlog() {
     let stack = Stack::on(Topology::CLUSTER, &[("MAX_BACKLOG", "80")]).await;
     let api = stack.ingest_alone().await;

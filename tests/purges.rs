@@ -41,6 +41,16 @@ async fn a_purged_account_leaves_nothing_with_its_friend_or_in_any_table() {
 }
 
 #[tokio::test]
+async fn a_purge_ends_although_a_liker_has_no_count() {
+    let stack = Stack::new(&[]).await;
+    seed_likes(&stack, 3).await;
+    stack.db.execute("DELETE FROM likestream_counts WHERE id = 'u1'").await;
+    let (api, _consumer) = stack.both().await;
+    assert_eq!(api.purged(&api.start_purge(&POST).await).await, 3);
+    assert_eq!(stack.db.edges().await, ["like u0 18"]);
+}
+
+#[tokio::test]
 async fn a_purge_takes_what_was_not_flushed_and_spares_what_came_after_it() {
     let stack = Stack::new(&[("FLUSH_INTERVAL", "1h")]).await;
     stack.db.seed("like", [("old", "17"), ("again", "17")]).await;

@@ -144,7 +144,7 @@ impl From<StoreError> for Problem {
         match error {
             StoreError::RedisUnreachable(_) => unavailable("Redis is not answering"),
             StoreError::RedisRefused(_) | StoreError::RedisReply(_) => unavailable("a call to Redis failed"),
-            StoreError::RedisMoving(_) => unavailable("Redis is failing over or moving a slot"),
+            StoreError::RedisMoving(_) => unavailable("Redis is starting, failing over or moving a slot"),
             StoreError::Mysql(_) | StoreError::Contention(_) | StoreError::Setup(_) => {
                 unavailable("this request needs MySQL, which is not answering")
             }

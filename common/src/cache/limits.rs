@@ -2,13 +2,35 @@
 
 use serde::Serialize;
 
-use crate::service::BacklogSettings;
+use crate::service::{BacklogSettings, CacheSettings};
 use crate::store::{Redis, Scope, ServerInfo};
 
 /// What cannot be evicted may take this share of Redis's memory. The rest is left for cold reads.
 const HELD_SHARE_OF_MEMORY: f64 = 0.6;
 /// The greatest number that Lua holds exactly.
 const NO_LIMIT: u64 = 1 << 53;
+
+/// `input.cache`, for the scripts that fill, trim or release sets.
+#[derive(Clone, Copy, Serialize)]
+pub(super) struct CacheTerms {
+    set_cap: u32,
+    ttl_ms: u64,
+    /// A pinned set takes loaded rows only while its partition's pinned nodes hold less.
+    fill_below_bytes: u64,
+}
+
+impl CacheTerms {
+    pub fn new(settings: CacheSettings) -> Self {
+        let ttl_ms = settings.cache_ttl.as_millis() as u64;
+        Self { set_cap: settings.set_cap, ttl_ms, fill_below_bytes: NO_LIMIT }
+    }
+
+    /// Reads may take half of the room, so that they alone never have a write refused.
+    pub fn within(self, limits: WriteLimits, redis: &Redis) -> Self {
+        let partitions_in_scope = u64::from(redis.partitions().count()) / redis.scopes().len() as u64;
+        Self { fill_below_bytes: limits.bytes / partitions_in_scope / 2, ..self }
+    }
+}
 
 #[derive(Clone, Copy, Default, Serialize)]
 pub(crate) struct WriteLimits {

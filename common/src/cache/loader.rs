@@ -147,13 +147,14 @@ impl Values {
     }
 
     fn set_of(&self, node: Node, peers: Vec<Id>, sets: Sets) -> LoadedSet {
+        let has_row = |peer| matches!(self.pairs.get(&node.pair_with(peer)), Some(Some(_)));
         let all_links = match sets {
-            // A node with no edges has a complete set by its count alone.
-            _ if self.counts.get(&node) == Some(&0) => Some(&Vec::new()),
+            // A node with no edges has a complete set by its count alone, unless a row belies the count.
+            _ if self.counts.get(&node) == Some(&0) && !peers.iter().any(has_row) => Some(&Vec::new()),
             Sets::CompleteIfSmall => self.sets.get(&node),
             Sets::OnlyPairs => None,
         };
-        let score_of = |peer| Score::of_row(self.pairs[&node.pair_with(peer)]);
+        let score_of = |peer| Score::of_row(self.pairs.get(&node.pair_with(peer)).copied().flatten());
         let peers = match all_links {
             Some(links) => links.iter().map(|Link(stamp, peer)| (peer.clone(), Score(stamp.0))).collect(),
             None => peers.iter().map(|peer| (peer.clone(), score_of(peer))).collect(),

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use metrics::{Counter, counter};
 use parking_lot::Mutex;
 
+use super::limits::{CacheTerms, WriteLimits};
 use super::loader::{Loader, Rows, Sets, Wanted};
 use super::recent::Recent;
 use crate::model::{Question, StoreError, StoreResult, Ticket};
@@ -77,6 +78,8 @@ pub struct Cache {
     loader: Loader,
     /// For each scope, the last that Redis gave.
     tickets: Vec<Mutex<Option<Ticket>>>,
+    /// For each scope.
+    terms: Vec<Mutex<CacheTerms>>,
     recent: OnceLock<Recent>,
     hits_and_misses: Option<[Counter; 2]>,
 }
@@ -90,6 +93,7 @@ impl Cache {
             settings,
             loader: Loader::start(&store.database, settings.set_cap as usize),
             tickets: store.redis.scopes().map(|_| Mutex::default()).collect(),
+            terms: store.redis.scopes().map(|_| CacheTerms::new(settings).into()).collect(),
             recent: OnceLock::new(),
             hits_and_misses: store.database.usage().serves_requests().then(counters),
         })
@@ -139,6 +143,14 @@ impl Cache {
 
     pub(super) fn note_ticket(&self, scope: Scope, ticket: Ticket) {
         *self.tickets[scope.index()].lock() = Some(ticket);
+    }
+
+    pub(super) fn terms(&self, scope: Scope) -> CacheTerms {
+        *self.terms[scope.index()].lock()
+    }
+
+    pub(super) fn note_limits(&self, scope: Scope, limits: WriteLimits) {
+        *self.terms[scope.index()].lock() = CacheTerms::new(self.settings).within(limits, &self.store.redis);
     }
 
     pub(super) fn recent(&self) -> &Recent {

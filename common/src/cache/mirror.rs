@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
+use super::limits::CacheTerms;
 use super::lookaside::{Asked, Cache, InScope, Load, Operation, fill_gaps, without_value};
 use super::nodes::{CallNodes, NODES, NodeNumber, NodesInput, PINS, SETS, count_rows};
 use super::write::Written;
@@ -12,7 +13,7 @@ use crate::model::{
     FinalState, Generation, Id, LastChange, Node, Pair, Question, Role, Score, StoreError, StoreResult,
     Ticket,
 };
-use crate::service::{Batcher, CacheSettings, Deadline};
+use crate::service::{Batcher, Deadline};
 use crate::store::{Scope, Script};
 
 static MIRROR: Script<Input, JobReply> = Script::new(include_str!("mirror.lua"), &[SETS, NODES, PINS]);
@@ -131,7 +132,7 @@ type JobReply = (Ticket, Vec<Outcome>);
 
 #[derive(Serialize)]
 struct Input {
-    cache: CacheSettings,
+    cache: CacheTerms,
     nodes: NodesInput,
     mirrors: Vec<Mirror>,
     target_nodes: Vec<NodeNumber>,
@@ -149,7 +150,7 @@ async fn call((cache, scope): InScope, jobs: Vec<Job>) -> StoreResult<Vec<JobRep
     let mirrors: Vec<Mirror> = jobs.iter().flat_map(|(mirrors, _)| mirrors.clone()).collect();
     let target_nodes = mirrors.iter().map(|mirror| nodes.counted(&mirror.target)).collect();
     let nodes = nodes.with_loads(jobs.iter().flat_map(|(_, loads)| loads));
-    let input = Input { cache: cache.settings, nodes, mirrors, target_nodes };
+    let input = Input { cache: cache.terms(scope), nodes, mirrors, target_nodes };
     let (ticket, outcomes) = MIRROR.call_with_retry(&cache.store.redis, scope, &input).await?;
     let mut outcomes = outcomes.into_iter();
     Ok(jobs.iter().map(|(mirrors, _)| (ticket, outcomes.by_ref().take(mirrors.len()).collect())).collect())

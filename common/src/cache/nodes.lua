@@ -114,9 +114,7 @@ function nodes.save_unchanged(node)
     sets.touch(node.counter)
   end
   if node.loaded then
-    local is_pinned = redis.call('PTTL', nodes.set_of(node)) == -1
-    nodes.install_loaded_peers(node)
-    if not is_pinned then redis.call('PEXPIRE', node.set, text(sets.TTL_MS)) end
+    sets.fill(nodes.set_of(node), node.partition, function() nodes.install_loaded_peers(node) end)
   elseif node.set then
     sets.touch(node.set)
   end

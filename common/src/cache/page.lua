@@ -22,9 +22,8 @@ local function count_above(stamp, peer, or_at)
   return low
 end
 
-local function install(rows)
-  local is_pinned = redis.call('PTTL', set) == -1
-  local members = {}
+local function install()
+  local rows, members = input.load.rows, {}
   for index = 1, math.min(#rows, sets.CAP) do
     members[2 * index - 1], members[2 * index] = text(rows[index][1]), rows[index][2]
   end
@@ -32,7 +31,6 @@ local function install(rows)
   local floor = rows[sets.CAP + 1] or { 0 }
   sets.write_floor(set, floor[1], floor[2])
   sets.trim(set, partition.horizon)
-  if not is_pinned then redis.call('PEXPIRE', set, text(sets.TTL_MS)) end
 end
 
 local first = input.after and count_above(input.after[1], input.after[2], true) or 0
@@ -57,7 +55,7 @@ if load and partitions.is_current(load.ticket, partition) then
   call.in_chunks(peers, function(...)
     for _, score in ipairs(redis.call('ZMSCORE', set, ...)) do reply.held[#reply.held + 1] = score ~= false end
   end)
-  if not input.after and not reply.is_complete then install(load.rows) end
+  if not input.after and not reply.is_complete then sets.fill(set, partition, install) end
 end
 sets.touch(set)
 return reply

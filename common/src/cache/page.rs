@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::limits::CacheTerms;
 use super::loader::Wanted;
 use super::lookaside::{Asked, Load, Operation};
 use super::nodes::SETS;
@@ -11,7 +12,6 @@ use super::peek::{CachedPage, Peek, Peeked};
 use super::reader::Reader;
 use crate::edges::LinkRange;
 use crate::model::{Link, Node, Page, StoreResult, Ticket};
-use crate::service::CacheSettings;
 use crate::store::{NodeName, Script};
 
 static PAGE: Script<Input, CachedPage> = Script::new(include_str!("page.lua"), &[SETS]);
@@ -66,7 +66,7 @@ impl Operation for PageRead<'_> {
 
 #[derive(Serialize)]
 struct Input {
-    cache: CacheSettings,
+    cache: CacheTerms,
     node: NodeName,
     after: Option<Link>,
     limit: usize,
@@ -97,7 +97,7 @@ impl PageRead<'_> {
             }
         }
         let input = Input {
-            cache: cache.settings,
+            cache: cache.terms(scope),
             node: redis.keys.node_name(&self.range.node),
             after: self.range.after.clone(),
             limit: self.range.limit,

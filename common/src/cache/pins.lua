@@ -4,7 +4,7 @@ local call, partitions, sets, nodes = require 'call', require 'partitions', requ
 local cap = sets.CAP
 
 -- Rough costs in Redis, on the high side, for the estimate of memory that cannot be evicted.
-local NODE_BYTES, MEMBER_BYTES = 250, 90
+local NODE_BYTES, MEMBER_BYTES = 250, sets.MEMBER_BYTES
 local TRIM_STEP = math.ceil(cap / 8)
 
 local pins = { NEW_NODE_BYTES = NODE_BYTES + MEMBER_BYTES }

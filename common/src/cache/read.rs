@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::limits::CacheTerms;
 use super::lookaside::{InScope, Load};
 use super::nodes::{CallNodes, NODES, NodeNumber, NodesInput, SETS, count_rows};
 use crate::model::{Id, Question, Score, StoreResult, Ticket};
-use crate::service::{Batcher, CacheSettings};
+use crate::service::Batcher;
 use crate::store::{OrFalse, Script};
 
 static READ: Script<Input, Reply> = Script::new(include_str!("read.lua"), &[SETS, NODES]);
@@ -31,7 +32,7 @@ pub(super) fn start(scope: InScope) -> ReadCalls {
 
 #[derive(Serialize)]
 struct Input {
-    cache: CacheSettings,
+    cache: CacheTerms,
     nodes: NodesInput,
     count_nodes: Vec<NodeNumber>,
     set_nodes: Vec<NodeNumber>,
@@ -52,7 +53,7 @@ async fn call((cache, scope): InScope, jobs: Vec<Job>) -> StoreResult<Vec<Known>
     let sets = jobs.iter().flat_map(|(question, _)| &question.pairs);
     let (set_nodes, peers) = sets.map(|(node, peers)| (nodes.number(node), peers.clone())).unzip();
     let nodes = nodes.with_loads(jobs.iter().flat_map(|(_, loads)| loads));
-    let input = Input { cache: cache.settings, nodes, count_nodes, set_nodes, peers };
+    let input = Input { cache: cache.terms(scope), nodes, count_nodes, set_nodes, peers };
     let reply = READ.call_with_retry(&cache.store.redis, scope, &input).await?;
 
     let mut counts = reply.counts.into_iter().map(OrFalse::get);

@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use serde::Serialize;
 
+use super::limits::CacheTerms;
 use super::nodes::SETS;
 use crate::model::{Stamp, StoreError, StoreResult, Ticket};
 use crate::service::CacheSettings;
@@ -18,7 +19,7 @@ const NODES_PER_CALL: usize = 500;
 
 #[derive(Serialize)]
 struct Input {
-    cache: CacheSettings,
+    cache: CacheTerms,
     to_publish: Ticket,
     delay_us: u64,
     budget: usize,
@@ -37,8 +38,12 @@ pub async fn release_nodes(store: &Store, settings: CacheSettings, delay: Durati
     if of_scopes.iter().any(|ticket| ticket.generation != to_publish.generation) {
         return Err(StoreError::Closed);
     }
-    let input =
-        Input { cache: settings, to_publish, delay_us: delay.as_micros() as u64, budget: NODES_PER_CALL };
+    let input = Input {
+        cache: CacheTerms::new(settings),
+        to_publish,
+        delay_us: delay.as_micros() as u64,
+        budget: NODES_PER_CALL,
+    };
     let release = async |scope| {
         while RELEASE.call(&store.redis, scope, &input).await? {}
         Ok(())

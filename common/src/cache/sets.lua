@@ -3,13 +3,12 @@
 -- COMPLETE followed by "<stamp>:<peer>". No id can look like it, because ids hold no control character.
 
 local call = require 'call'
-local input, text = call.input, call.text
+local text = call.text
 
+-- A script that changes nothing needs no terms.
+local terms = call.input.cache or {}
 local ABSENT, COMPLETE = -1, '\1'
-local ttl = input.cache.cache_ttl
-local sets = {
-  ABSENT = ABSENT, COMPLETE = COMPLETE, CAP = input.cache.set_cap, TTL_MS = ttl.secs * 1000 + math.floor(ttl.nanos / 1e6),
-}
+local sets = { ABSENT = ABSENT, COMPLETE = COMPLETE, CAP = terms.set_cap, TTL_MS = terms.ttl_ms, MEMBER_BYTES = 90 }
 
 -- Lua's own < follows the server's locale.
 function sets.sorts_after(left, right)
@@ -55,6 +54,21 @@ function sets.trim(set, horizon)
   local floor_stamp, floor_peer = sets.read_floor(set)
   if floor_stamp and (stamp > floor_stamp or (stamp == floor_stamp and sets.sorts_after(peer, floor_peer))) then
     sets.write_floor(set, stamp, peer)
+  end
+end
+
+-- Has `install` add loaded rows to a set. What a pinned set gains cannot be evicted, so that is counted, and
+-- left out when there is no room.
+function sets.fill(set, partition, install)
+  if redis.call('PTTL', set) ~= -1 then
+    install()
+    redis.call('PEXPIRE', set, text(sets.TTL_MS))
+  elseif partition.pinned_bytes < terms.fill_below_bytes then
+    local size_before = redis.call('ZCARD', set)
+    install()
+    local grown = redis.call('ZCARD', set) - size_before
+    partition.pinned_bytes = math.max(0, partition.pinned_bytes + grown * sets.MEMBER_BYTES)
+    redis.call('HSET', partition.meta, 'pinned_bytes', text(partition.pinned_bytes))
   end
 end
 

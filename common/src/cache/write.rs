@@ -6,14 +6,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::limits::WriteLimits;
+use super::limits::{CacheTerms, WriteLimits};
 use super::lookaside::{Asked, Cache, Load, Operation, fill_gaps, without_value};
 use super::nodes::{CallNodes, NODES, NodeNumber, NodesInput, PINS, SETS, count_rows};
 use crate::model::{
     Change, Checkpoint, Id, LastChange, Partition, Question, Role, Score, Stamp, StoreError, StoreResult,
     Ticket, entry,
 };
-use crate::service::{Batcher, CacheSettings};
+use crate::service::Batcher;
 use crate::store::{OrFalse, Scope, Script, Signal};
 
 static WRITE: Script<Input, Reply> =
@@ -106,7 +106,7 @@ pub(crate) struct JobReply {
 
 #[derive(Serialize)]
 struct Input {
-    cache: CacheSettings,
+    cache: CacheTerms,
     nodes: NodesInput,
     changes: ChangesInput,
     limits: WriteLimits,
@@ -167,7 +167,7 @@ async fn call((cache, terms): (Arc<Cache>, WriteTerms), jobs: Vec<Job>) -> Store
     let nodes = nodes.with_loads(jobs.iter().flat_map(|job| &job.loads));
     let (limits, cutoff) = (*terms.limits.lock(), terms.cutoff);
     let input = Input {
-        cache: cache.settings,
+        cache: cache.terms(scope),
         nodes,
         changes,
         limits,

@@ -48,7 +48,9 @@ impl Writer {
     pub async fn refresh_limits(&self) -> StoreResult<()> {
         let server = self.cache.store.redis.server_info().await?;
         for WriteTerms { scope, limits, .. } in &self.terms {
-            *limits.lock() = WriteLimits::new(&self.cache.store.redis, *scope, self.backlog, &server);
+            let current = WriteLimits::new(&self.cache.store.redis, *scope, self.backlog, &server);
+            *limits.lock() = current;
+            self.cache.note_limits(*scope, current);
         }
         Ok(())
     }

@@ -20,7 +20,7 @@ pub enum StoreError {
     RedisRefused(Source),
     #[error("Redis gave a reply that cannot be read: {0}")]
     RedisReply(Source),
-    #[error("Redis is failing over or moving a slot: {0}")]
+    #[error("Redis is starting, failing over or moving a slot: {0}")]
     RedisMoving(Source),
     #[error("Redis has reached its maxmemory")]
     RedisFull,

@@ -70,10 +70,14 @@ pub async fn request_after_slot_move(store: &Store) -> StoreResult<()> {
 
 /// For a command: waits until no recovery is due. Does it here if no consumer is quicker, so that none need run.
 pub async fn settle(store: &Store) -> StoreResult<()> {
+    let too_slow = |_| StoreError::Setup("a recovery did not end in time; see the consumers' logs".into());
+    tokio::time::timeout(SETTLE_TIMEOUT, recover_until_settled(store)).await.map_err(too_slow)?
+}
+
+async fn recover_until_settled(store: &Store) -> StoreResult<()> {
     let mut retry = Retry::new(Duration::from_millis(20), Duration::from_secs(1));
-    let began = Instant::now();
     let mut times_superseded = 0;
-    while began.elapsed() < SETTLE_TIMEOUT {
+    loop {
         match recover(store, Takeover::Never).await {
             Ok(Recovery::Settled) => return Ok(()),
             Ok(Recovery::Superseded | Recovery::Unclaimed) => times_superseded += 1,
@@ -87,7 +91,6 @@ pub async fn settle(store: &Store) -> StoreResult<()> {
         }
         retry.wait().await;
     }
-    Err(StoreError::Setup("a recovery did not end in time; see the consumers' logs".into()))
 }
 
 /// Recovers if that is needed. The caller must not hold the `Serving` lock.

@@ -101,7 +101,7 @@ impl ServerSettings {
     }
 }
 
-#[derive(Args, Clone, Copy, Debug, serde::Serialize)]
+#[derive(Args, Clone, Copy, Debug)]
 #[command(next_help_heading = "Cache")]
 pub struct CacheSettings {
     /// How long an unused node stays in Redis
