@@ -29,7 +29,9 @@ async fn it_measures_each_system_and_leaves_given_servers_as_they_were() {
             "{row}"
         );
     }
-    assert!(rows.last().unwrap()["waiting_entries"].as_f64() >= Some(500.0));
+    for row in &rows[rows.len() - 2..] {
+        assert!(row["waiting_entries"].as_f64() >= Some(500.0), "{row}");
+    }
     assert_contains(&std::fs::read_to_string(chart).unwrap(), "redis-alone");
     assert_eq!(stack.cache.keys("*").await, ["theirs"]);
     assert!(stack.db.rows("SHOW DATABASES LIKE 'likestream%'").await.is_empty());
@@ -65,6 +67,7 @@ async fn it_measures_users_with_histories_beside_bulk_and_another_build() {
     for (workload, system) in [("crowd", "bulk"), ("crowd", "other-build"), ("visits", "direct")] {
         assert!(row(workload, system)["events_per_s"].is_f64(), "{workload}, {system}");
     }
+    assert!(row("crowd", "queued")["accepted_per_s"].is_f64());
     let crowd = row("crowd", "likestream");
     assert!(
         crowd["redis_bytes_per_event"].is_f64() && crowd["rows_per_event"].as_f64() > Some(2.0),

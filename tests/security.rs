@@ -110,6 +110,8 @@ impl Secured {
         .await;
         api.unlike("u0", "17").await;
         api.like_committed("bo", "17").await.ok();
+        api.park(true, "cy", "18").await;
+        assert!(api.is_liked("cy", "18").await);
         assert_eq!(api.walk("/v1/like/targets/17/actors", 2).await.len(), 9);
         api.walk("/v1/like/targets/17/actors?among=like:ann", 2).await;
         for cache in redis {

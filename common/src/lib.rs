@@ -13,6 +13,7 @@ pub mod edges;
 pub mod health;
 pub mod import;
 pub mod purge;
+pub mod queue;
 pub mod rate_limit;
 pub mod recovery;
 pub mod verify;

@@ -1,19 +1,36 @@
 //! Work beside the commits. Each of these never returns, and leaves a failure to its next turn.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use likestream_common::cache::{self, Cache};
 use likestream_common::health::{self, ConsumerBeat};
 use likestream_common::service::{CacheSettings, telemetry};
-use likestream_common::{MysqlError, Store, StoreError, StoreResult, cache};
+use likestream_common::{MysqlError, Store, StoreError, StoreResult, queue};
+use tokio::sync::Notify;
 
 const INTERVAL: Duration = Duration::from_secs(1);
+/// Lets queued writes gather, since large batches cost less for each.
+const QUEUE_INTERVAL: Duration = Duration::from_millis(50);
 const WARNING_INTERVAL: Duration = Duration::from_mins(1);
 
 /// For work in MySQL.
 pub async fn repeat(name: &str, chore: impl AsyncFn() -> StoreResult<()>) {
+    repeat_after(INTERVAL, name, chore).await;
+}
+
+pub async fn apply_queued(cache: &Arc<Cache>, has_items: &Notify) {
+    let apply = async || {
+        has_items.notified().await;
+        queue::apply_queued(cache).await
+    };
+    repeat_after(QUEUE_INTERVAL, "applying queued writes", apply).await;
+}
+
+async fn repeat_after(pause: Duration, name: &str, chore: impl AsyncFn() -> StoreResult<()>) {
     let mut warned_at = None::<Instant>;
     loop {
-        tokio::time::sleep(INTERVAL).await;
+        tokio::time::sleep(pause).await;
         match chore().await {
             // The worker reports outages and recoveries.
             Ok(()) | Err(StoreError::Mysql(MysqlError::CannotConnect(_) | MysqlError::ReadOnly)) => {}

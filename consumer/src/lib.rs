@@ -9,8 +9,8 @@ mod worker;
 
 use likestream_common::cache::Cache;
 use likestream_common::service::{CacheSettings, ServerSettings, Usage, telemetry};
-use likestream_common::{Signal, Store, changes, health, import, purge, recovery, verify};
-use tokio::sync::watch;
+use likestream_common::{Signal, Store, changes, health, import, process_name, purge, recovery, verify};
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 pub use settings::ConsumerSettings;
@@ -34,11 +34,12 @@ pub async fn run(
         tracing::warn!(%error, "cannot turn the change feed on yet");
     }
     let probes = probes::listen(settings.metrics_listen)?;
-    let name = format!("{}-{:08x}", std::process::id(), rand::random::<u32>());
+    let name = process_name();
     tracing::info!(name, "consumer started");
 
     let database = &store.database;
     let wake = watch::Sender::new(());
+    let queue_has_items = Notify::new();
     let background = async {
         tokio::join!(
             probes,
@@ -48,11 +49,12 @@ pub async fn run(
             chores::repeat("a recount", async || verify::recount_if_wanted(database).await),
             chores::repeat("the look for dead imports", async || import::end_dead_imports(database).await),
             chores::repeat("the upkeep of the feed", async || changes::tend(database, retention).await),
+            chores::apply_queued(&cache, &queue_has_items),
             chores::repeat("a purge", async || purge::run_purges(&cache).await),
         )
     };
     tokio::select! {
-        result = worker::Worker::new(&store, settings, &cache, &name).run(&wake, &shutdown) => result?,
+        result = worker::Worker::new(&store, settings, &cache, &name, &queue_has_items).run(&wake, &shutdown) => result?,
         _ = background => unreachable!("background work never ends"),
     }
     // Only tidiness: the others remove a silent consumer's name too.

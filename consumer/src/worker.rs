@@ -10,7 +10,7 @@ use likestream_common::recovery::{self, Recovery, ServingLock};
 use likestream_common::service::{Outage, Retry};
 use likestream_common::{Partition, Store, StoreError, StoreResult, Survey, health};
 use metrics::counter;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::schedule::due_groups;
@@ -31,6 +31,7 @@ pub struct Worker<'a> {
     store: &'a Store,
     settings: &'a ConsumerSettings,
     committer: Committer,
+    queue_has_items: &'a Notify,
     mysql_outage: Outage,
     compared_at: Option<Instant>,
     serving: ServingLock,
@@ -39,12 +40,19 @@ pub struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(store: &'a Store, settings: &'a ConsumerSettings, cache: &Arc<Cache>, name: &str) -> Self {
+    pub fn new(
+        store: &'a Store,
+        settings: &'a ConsumerSettings,
+        cache: &Arc<Cache>,
+        name: &str,
+        queue_has_items: &'a Notify,
+    ) -> Self {
         counter!("likestream_retries_total", "reason" => "contention").increment(0);
         Self {
             store,
             settings,
             committer: Committer::new(cache, name, settings.batch_size as usize),
+            queue_has_items,
             mysql_outage: Outage::new("mysql"),
             compared_at: None,
             serving: ServingLock::default(),
@@ -89,6 +97,9 @@ impl<'a> Worker<'a> {
             return self.recover().await;
         }
 
+        if survey.queued() > 0 {
+            self.queue_has_items.notify_one();
+        }
         let groups = due_groups(&survey, self.settings.flush_interval, self.settings.batch_size.into());
         let mut has_committed = false;
         for groups in groups.chunks(PARALLEL_TRANSACTIONS) {

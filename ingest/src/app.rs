@@ -6,9 +6,10 @@ use std::time::Duration;
 use likestream_common::cache::{Cache, Reader, Writer};
 use likestream_common::changes::ChangeFeed;
 use likestream_common::commit::CommitWatch;
+use likestream_common::queue::Gate;
 use likestream_common::rate_limit::RateLimiter;
 use likestream_common::service::{BacklogSettings, CacheSettings, telemetry};
-use likestream_common::{Relations, Store, StoreResult, health};
+use likestream_common::{Relations, Store, StoreResult, health, process_name};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
@@ -21,6 +22,7 @@ pub const MAX_HELD_BYTES: usize = 64 * 1024 * 1024;
 pub struct App {
     pub store: Store,
     pub writer: Writer,
+    pub queue_gate: Gate,
     pub reader: Reader,
     pub commits: CommitWatch,
     pub feed: ChangeFeed,
@@ -29,6 +31,8 @@ pub struct App {
     pub backlog: BacklogSettings,
     pub body_timeout: Duration,
     pub body_bytes: Arc<Semaphore>,
+    pub batch_events: Semaphore,
+    pub max_batch_events: u32,
     /// Ends the waits of long polls.
     pub stopping: CancellationToken,
     name: String,
@@ -37,8 +41,11 @@ pub struct App {
 impl App {
     pub async fn start(store: Store, cache: CacheSettings, settings: &IngestSettings) -> StoreResult<Self> {
         let cache = Cache::new(&store, cache);
+        let queue_gate = Gate::default();
+        store.survey().await.iter().for_each(|survey| queue_gate.note(survey));
         Ok(Self {
             writer: Writer::start(&cache, settings.backlog).await?,
+            queue_gate,
             reader: Reader::start(&cache),
             commits: CommitWatch::start(&store),
             feed: ChangeFeed::start(&store.database),
@@ -47,8 +54,10 @@ impl App {
             backlog: settings.backlog,
             body_timeout: settings.body_timeout,
             body_bytes: Arc::new(Semaphore::new(MAX_HELD_BYTES)),
+            batch_events: Semaphore::new(settings.max_events_in_flight as usize),
+            max_batch_events: settings.max_events_in_flight,
             stopping: CancellationToken::new(),
-            name: format!("{:016x}", rand::random::<u64>()),
+            name: process_name(),
             store,
         })
     }
@@ -59,7 +68,10 @@ impl App {
             loop {
                 self.send_beat(Some(self.backlog)).await;
                 let _ = self.writer.refresh_limits().await;
-                self.store.survey().await.iter().for_each(telemetry::record_survey);
+                if let Ok(survey) = self.store.survey().await {
+                    telemetry::record_survey(&survey);
+                    self.queue_gate.note(&survey);
+                }
                 telemetry::run_upkeep();
                 tokio::time::sleep(UPKEEP_INTERVAL).await;
             }

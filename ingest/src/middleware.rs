@@ -1,7 +1,7 @@
 //! What every request passes through: its id, access, admission, metrics and the log.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use axum::Router;
@@ -25,7 +25,9 @@ struct Operation {
     method: String,
     route: String,
     rule: AccessRule,
+    /// Of replies with 200 and with 202, which are too common to look up each time.
     successes: Counter,
+    acceptances: OnceLock<Counter>,
     duration: Histogram,
 }
 
@@ -46,6 +48,7 @@ impl Middleware {
                 route: route.clone(),
                 rule: AccessRule::of(operation),
                 successes: count_of(&method.to_uppercase(), route, StatusCode::OK),
+                acceptances: OnceLock::new(),
                 duration: histogram!("likestream_request_duration_seconds", "route" => route.clone()),
             })
         });
@@ -117,6 +120,9 @@ async fn handle(State(middleware): State<Arc<Middleware>>, mut request: Request,
     let took = began.elapsed();
     match operation {
         Some(operation) if status == StatusCode::OK => operation.successes.increment(1),
+        Some(operation) if status == StatusCode::ACCEPTED => {
+            operation.acceptances.get_or_init(|| count_of(method, route, status)).increment(1)
+        }
         _ => count_of(method, route, status).increment(1),
     }
     if let Some(operation) = operation {

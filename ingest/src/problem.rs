@@ -152,7 +152,8 @@ impl From<StoreError> for Problem {
             | StoreError::StaleLoads
             | StoreError::Importing(_)
             | StoreError::TimedOut
-            | StoreError::QueueFull
+            | StoreError::Overloaded
+            | StoreError::QueueNotApplied
             | StoreError::Superseded
             | StoreError::TooManyReaders(_)
             | StoreError::TooManyPurges => unavailable(&in_its_words),

@@ -73,6 +73,11 @@ pub struct IngestSettings {
     #[arg(value_parser = value_parser!(u32).range(1..=100_000))]
     pub max_in_flight: u32,
 
+    /// The most events of batches at a time
+    #[arg(long, env = "LIKESTREAM_MAX_EVENTS_IN_FLIGHT", default_value_t = 8000, value_name = "N")]
+    #[arg(value_parser = value_parser!(u32).range(1..=100_000_000))]
+    pub max_events_in_flight: u32,
+
     /// The most open connections
     #[arg(long, env = "LIKESTREAM_MAX_CONNECTIONS", default_value_t = 10_000, value_name = "N")]
     #[arg(value_parser = value_parser!(u32).range(1..=1_000_000))]

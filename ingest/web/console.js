@@ -47,6 +47,7 @@ function showStatus({ problems, consumers, partitions, ...status }) {
   backlog.add(status.backlog);
   lag.add(status.commit_lag_ms);
   byId('consumers').textContent = `Consumers: ${consumers.join(', ') || 'none'}`;
+  byId('queued').textContent = `Queued writes: ${number(status.queued)}`;
   const rows = partitions.map((partition) => [
     `${partition.partition}`,
     partition.state,

@@ -20,6 +20,7 @@ interface Window {
 
 interface Status {
   backlog: number;
+  queued: number;
   dead_letters: number | null;
   entries_committed: number;
   rows_written: number;

@@ -23,6 +23,16 @@ tests:
             exp_annotations: {summary: "An entry has waited more than a minute for MySQL."}
   - interval: 1m
     input_series:
+      - {series: 'likestream_oldest_queued_age_seconds', values: '1x9 61x10'}
+    alert_rule_test:
+      - {alertname: LikestreamQueueLate, eval_time: 9m, exp_alerts: []}
+      - alertname: LikestreamQueueLate
+        eval_time: 19m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "A queued write has waited more than a minute to be applied."}
+  - interval: 1m
+    input_series:
       - {series: 'likestream_backlog_entries', values: '10x9 70x10'}
       - {series: 'likestream_backlog_limit_entries', values: '100x20'}
     alert_rule_test:

@@ -15,6 +15,12 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "An entry has waited more than a minute for MySQL."}
 
+      - alert: LikestreamQueueLate
+        expr: max(likestream_oldest_queued_age_seconds) > 60
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "A queued write has waited more than a minute to be applied."}
+
       - alert: LikestreamBacklogHigh
         expr: max(likestream_backlog_entries) / min(likestream_backlog_limit_entries) > 0.6
         for: 1m

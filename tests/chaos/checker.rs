@@ -11,10 +11,16 @@ pub type Seen = Option<u64>;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Call {
     Read(Seen),
+    /// A read that shows a link with no time, because a queued write waits.
+    ReadUntimed,
     Write {
         result: Seen,
         changed: bool,
         committed: bool,
+    },
+    /// A write that got a 202, which says nothing of the state before.
+    Queued {
+        linked: bool,
     },
     /// A write that got a 503 or no answer. It may take effect once, at any later time, or never.
     Unanswered {
@@ -65,6 +71,11 @@ impl World {
     fn after(&self, call: Call) -> Vec<Self> {
         match call {
             Call::Read(seen) => self.showing(seen).into_iter().collect(),
+            Call::ReadUntimed => Vec::from_iter((self.state != State::Unlinked).then(|| self.clone())),
+            Call::Queued { linked } if linked == (self.state != State::Unlinked) => vec![self.clone()],
+            Call::Queued { linked } => {
+                vec![self.changed_to(if linked { State::LinkedUnseen } else { State::Unlinked })]
+            }
             Call::Write { result, changed, committed } => {
                 let flips = (self.state == State::Unlinked) == result.is_some();
                 let next = match changed {
@@ -169,6 +180,14 @@ fn the_checker_refuses_stale_reads_double_changes_and_moving_times() {
     for last in [Call::Read(None), LINK, Call::Read(Some(2))] {
         assert!(check(&in_sequence(&[LINK, last])).is_err(), "{last:?}");
     }
+}
+
+#[test]
+fn the_checker_has_a_queued_write_take_effect_at_once_and_never_again() {
+    let queued = Call::Queued { linked: true };
+    assert!(check(&in_sequence(&[queued, Call::ReadUntimed, Call::Read(Some(1)), UNLINK])).is_ok());
+    assert!(check(&in_sequence(&[queued, Call::Read(None)])).is_err());
+    assert!(check(&in_sequence(&[queued, UNLINK, Call::ReadUntimed])).is_err());
 }
 
 #[test]

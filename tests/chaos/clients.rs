@@ -12,6 +12,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::checker::{Call, Record, Seen};
+use super::faults::older_build;
 use super::nodes::{NodeRead, Shown};
 use crate::harness::*;
 
@@ -28,6 +29,7 @@ pub type Pair = (u64, u64);
 pub struct History {
     clock: AtomicU64,
     pub acknowledged_writes: AtomicU64,
+    pub queued_writes: AtomicU64,
     pub unanswered_writes: AtomicU64,
     pub is_over: AtomicBool,
     pub by_pair: Mutex<HashMap<Pair, Vec<Record>>>,
@@ -84,12 +86,17 @@ impl Client {
         self.random.random_range(first - back..first + WINDOW)
     }
 
-    fn durability(&mut self) -> (bool, &'static str) {
-        if self.random.random_bool(0.15) { (true, "?durability=committed") } else { (false, "") }
+    fn durability(&mut self, api: &Api) -> (bool, &'static str) {
+        let knows_queued = api.port == self.apis[0].port || older_build().is_none();
+        match self.random.random_range(0..100) {
+            0..15 => (true, "?durability=committed"),
+            15..55 if knows_queued => (false, "?durability=queued"),
+            _ => (false, ""),
+        }
     }
 
     async fn write_one(&mut self, api: &Api, pair: Pair) -> bool {
-        let (linked, (committed, query)) = (self.random.random(), self.durability());
+        let (linked, (committed, query)) = (self.random.random(), self.durability(api));
         let path = format!("/v1/like/actors/{}/targets/{}{query}", pair.0, pair.1);
         let start = self.history.tick();
         let result = answer(api.request(if linked { Method::PUT } else { Method::DELETE }, &path)).await;
@@ -98,7 +105,7 @@ impl Client {
     }
 
     async fn write_batch(&mut self, api: &Api, actor: u64) -> bool {
-        let (first, (committed, query)) = (self.id(), self.durability());
+        let (first, (committed, query)) = (self.id(), self.durability(api));
         let targets = (first..first + WINDOW).sample(&mut self.random, 4);
         let writes: Vec<(u64, bool)> =
             targets.into_iter().map(|target| (target, self.random.random())).collect();
@@ -124,6 +131,11 @@ impl Client {
             return self.history.record(pair, start, Call::Unanswered { linked });
         };
         assert_eq!(result["linked"], linked);
+        self.history.acknowledged_writes.fetch_add(1, SeqCst);
+        if result["queued"] == true {
+            self.history.queued_writes.fetch_add(1, SeqCst);
+            return self.history.record(pair, start, Call::Queued { linked });
+        }
         // On a cluster, another client's unlike can reach the target between the halves of this write.
         let least_of_target = linked && !Topology::from_environment().is_cluster();
         for (count, least) in [("actor_count", linked), ("target_count", least_of_target)] {
@@ -133,7 +145,6 @@ impl Client {
             let count = result[format!("{role}_count")].as_i64().unwrap();
             self.history.record_node(role, id, start, Shown::Count(count));
         }
-        self.history.acknowledged_writes.fetch_add(1, SeqCst);
         let call = Call::Write {
             result: seen(result["created_at"].as_str()),
             changed: result["changed"] == true,
@@ -149,7 +160,11 @@ impl Client {
         else {
             return false;
         };
-        self.history.record(pair, start, Call::Read(seen(edge["created_at"].as_str())));
+        let call = match seen(edge["created_at"].as_str()) {
+            None if edge["linked"] == true => Call::ReadUntimed,
+            time => Call::Read(time),
+        };
+        self.history.record(pair, start, call);
         true
     }
 
@@ -176,5 +191,6 @@ impl Client {
 }
 
 async fn answer(request: reqwest::RequestBuilder) -> Option<Value> {
-    Reply::try_of(request.timeout(GIVE_UP)).await.filter(|reply| reply.status != 503).map(|reply| reply.ok())
+    let reply = Reply::try_of(request.timeout(GIVE_UP)).await.filter(|reply| reply.status != 503)?;
+    Some(if reply.status == 202 { reply.json() } else { reply.ok() })
 }

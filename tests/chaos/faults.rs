@@ -1,5 +1,7 @@
 //! The deployment under test, and the harm that can be done to it.
 
+use std::ffi::OsString;
+use std::process::Command;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
@@ -72,9 +74,15 @@ pub fn faults_for(topology: Topology) -> Vec<Fault> {
     [&of_services, &of_calls, of_redis].concat()
 }
 
+/// With this, the second ingest and the second consumer are of that build until they are upgraded.
+pub fn older_build() -> Option<OsString> {
+    std::env::var_os("CHAOS_BESIDE")
+}
+
 /// A service with its own proxies to the two servers.
 struct Member {
     service: Service,
+    program: Option<OsString>,
     redis: (Proxy, String),
     mysql: (Proxy, String),
 }
@@ -89,10 +97,12 @@ impl Deployment {
     pub async fn start(random: StdRng) -> Self {
         let stack = Stack::with_own_mysql(&SETTINGS).await;
         let mut members = Vec::new();
-        for name in SERVICES {
+        // The older ones start first, as they would have.
+        for (index, name) in SERVICES.into_iter().enumerate().rev() {
+            let program = older_build().filter(|_| index % 2 == 1);
             let (redis, mysql) = (stack.redis_proxy().await, stack.mysql_proxy().await);
-            let service = start_service(&stack, name, free_port(), &redis.1, &mysql.1).await;
-            members.push(Member { service, redis, mysql });
+            let service = start_service(&stack, name, &program, free_port(), &redis.1, &mysql.1).await;
+            members.insert(0, Member { service, program, redis, mysql });
         }
         members[0].service.ready().await;
         stack.snapshot_redis().await;
@@ -161,6 +171,15 @@ impl Deployment {
         true
     }
 
+    /// Replaces what is left of an older build, the consumer first.
+    pub async fn upgrade(&mut self) {
+        for index in [3, 1] {
+            if self.members[index].program.take().is_some() {
+                self.restart(index).await;
+            }
+        }
+    }
+
     /// Mostly short, and sometimes longer than the services' timeouts.
     fn pause(&mut self) -> tokio::time::Sleep {
         let longest_ms = match self.random.random_range(0..40) {
@@ -182,6 +201,7 @@ impl Deployment {
         member.service = start_service(
             &self.stack,
             SERVICES[index],
+            &member.program,
             member.service.port,
             &member.redis.1,
             &member.mysql.1,
@@ -240,7 +260,17 @@ impl Deployment {
     }
 }
 
-async fn start_service(stack: &Stack, name: &str, port: u16, redis_url: &str, mysql_url: &str) -> Service {
+async fn start_service(
+    stack: &Stack,
+    name: &str,
+    program: &Option<OsString>,
+    port: u16,
+    redis_url: &str,
+    mysql_url: &str,
+) -> Service {
     let (command, log) = stack.service(name, port, &[("REDIS_URL", redis_url), ("MYSQL_URL", mysql_url)]);
-    Service::start(command, &log, port).await
+    let mut run = Command::new(program.as_deref().unwrap_or(command.get_program()));
+    run.args(command.get_args()).env_clear();
+    run.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    Service::start(run, &log, port).await
 }

@@ -1,7 +1,7 @@
 //! Racing clients, real processes and seeded faults. The seed fixes the faults and each client's
 //! choices; the machine decides how they interleave.
 //!
-//! `CHAOS_FAULTS` and `CHAOS_WRITES` make the run longer.
+//! `CHAOS_FAULTS` and `CHAOS_WRITES` make the run longer, and `CHAOS_BESIDE` makes it a rolling upgrade.
 
 mod bystanders;
 mod checker;
@@ -49,6 +49,9 @@ async fn every_pair_is_linearizable_and_all_agrees_at_rest() {
             deck = kinds.clone();
             deck.shuffle(&mut random);
         }
+        if suffered.values().sum::<u64>() >= faults / 2 {
+            deployment.upgrade().await;
+        }
         let fault = deck.pop().unwrap();
         *suffered.entry(fault).or_default() += u64::from(deployment.suffer(fault, &history).await);
         deployment.assert_all_alive();
@@ -81,8 +84,10 @@ async fn every_pair_is_linearizable_and_all_agrees_at_rest() {
     let pairs = histories.len();
     println!("{} purges removed {removed} edges; the feed told {} changes", purges.len(), reader.heard);
     let (unanswered, total) = (history.unanswered_writes.load(SeqCst), suffered.values().sum::<u64>());
+    let queued = history.queued_writes.load(SeqCst);
+    assert!(queued > 0);
     println!(
-        "{} acknowledged and {unanswered} unanswered writes on {pairs} pairs; {total} faults: {suffered:?}",
+        "{} acknowledged ({queued} with a 202) and {unanswered} unanswered writes on {pairs} pairs; {total} faults: {suffered:?}",
         acknowledged()
     );
 }

@@ -45,6 +45,9 @@ impl Possible {
             let is_recent = Some(record.end) > since;
             match record.call {
                 Call::Write { result, .. } if is_recent => possible.states.push(result),
+                // Counts and lists follow it at some time before the pair's next answered write.
+                Call::Queued { linked: true } if is_recent => possible.any_link = true,
+                Call::Queued { linked: false } if is_recent => possible.states.push(None),
                 Call::Unanswered { linked: true } => possible.any_link = true,
                 Call::Unanswered { linked: false } => possible.states.push(None),
                 Call::Loss

@@ -124,6 +124,17 @@ impl Api {
         self.put(&format!("{}?durability=committed", edge_path("like", actor, target))).await
     }
 
+    pub async fn write_queued(&self, linked: bool, actor: &str, target: &str) -> Reply {
+        let path = format!("{}?durability=queued", edge_path("like", actor, target));
+        if linked { self.put(&path).await } else { self.delete(&path).await }
+    }
+
+    /// A queued write that the cache cannot decide.
+    pub async fn park(&self, linked: bool, actor: &str, target: &str) {
+        let reply = self.write_queued(linked, actor, target).await;
+        assert_eq!((reply.status, reply.json()), (202, json!({"linked": linked, "queued": true})));
+    }
+
     pub async fn is_liked(&self, actor: &str, target: &str) -> bool {
         self.get(&edge_path("like", actor, target)).await.ok()["linked"].as_bool().unwrap()
     }

@@ -122,8 +122,13 @@ impl Cache {
             .sum()
     }
 
+    /// Queued writes and entries, in the order in which one becomes the other.
     pub async fn backlog(&self) -> i64 {
-        self.sum("*}:events", "XLEN", &[]).await
+        self.queued().await + self.sum("*}:events", "XLEN", &[]).await
+    }
+
+    pub async fn queued(&self) -> i64 {
+        self.sum("*}:queue", "ZCARD", &[]).await
     }
 
     pub async fn pending(&self) -> i64 {

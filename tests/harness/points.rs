@@ -13,6 +13,8 @@ pub const EDGE_DELETE: &str = "DELETE e FROM";
 pub const FEED_APPEND: &str = "UPDATE likestream_change_log SET head";
 pub const FEED_LOOK: &str = "SELECT head, pruned_through";
 pub const RECOVERY_REQUEST: &str = "recovery_wanted = TRUE";
+/// The named lock that a consumer takes before it applies queued writes.
+pub const QUEUE_LOCK: &str = "queue";
 pub const IMPORT_FENCE: &str = "AND token = ? LOCK IN SHARE MODE";
 
 /// A statement with a list of nodes or pairs that has this id.
@@ -57,6 +59,11 @@ pub fn cache_script() -> Vec<u8> {
 /// A script call that brings rows from MySQL.
 pub fn loaded_rows() -> Vec<u8> {
     packed("are_complete")
+}
+
+/// A look at the queue for a read of this actor's likes, or a write of them.
+pub fn stem_of(actor: &str) -> Vec<u8> {
+    [packed("like"), packed(actor)].concat()
 }
 
 pub fn mirror_by(actor: &str) -> Vec<u8> {

@@ -97,7 +97,7 @@ async fn load_values((database, cap): (Database, usize), jobs: Vec<ValuesJob>) -
 /// One statement, and up to three more if a job wants complete sets.
 async fn read_values(mut session: Session, jobs: &[ValuesJob], cap: usize) -> StoreResult<Values> {
     let mut counted: HashSet<&Node> = HashSet::default();
-    let mut pairs = Vec::new();
+    let mut pairs: HashSet<Pair> = HashSet::default();
     let mut wanted_sets: Vec<&(Node, Vec<Id>)> = Vec::new();
     for (question, sets) in jobs {
         counted.extend(&question.counts);
@@ -108,7 +108,7 @@ async fn read_values(mut session: Session, jobs: &[ValuesJob], cap: usize) -> St
     }
     let set_nodes: HashSet<&Node> = wanted_sets.iter().map(|(node, _)| node).collect();
     counted.extend(&set_nodes);
-    let counted = Vec::from_iter(counted);
+    let (counted, pairs) = (Vec::from_iter(counted), Vec::from_iter(pairs));
     let found = look_up(&mut session, &counted, &Vec::from_iter(&pairs)).await?;
     let counts: HashMap<Node, i64> = counted.into_iter().cloned().zip(found.counts).collect();
     let mut pairs: HashMap<_, _> = pairs.into_iter().zip(found.created_at).collect();

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::limits::{CacheTerms, WriteLimits};
 use super::loader::{Loader, Rows, Sets, Wanted};
 use super::recent::Recent;
-use crate::model::{Question, StoreError, StoreResult, Ticket};
+use crate::model::{Change, Question, Role, StoreError, StoreResult, Ticket};
 use crate::service::{CacheSettings, Deadline};
 use crate::store::{Scope, Store};
 
@@ -128,6 +128,24 @@ impl Cache {
         self.load(self.last_ticket(scope)?, wanted).await.ok()
     }
 
+    /// Like [`Self::load_ahead`], for all that some changes of the scope may lack.
+    pub(crate) async fn load_for_changes(&self, scope: Scope, changes: &[Change]) -> Option<Load> {
+        let mut question = Question::default();
+        for Change { pair, .. } in changes {
+            question.counts.push(pair.node(Role::Actor));
+            question.pairs.push((pair.node(Role::Actor), vec![pair.target.clone()]));
+            if self.store.redis.scope_of(&pair.target) == scope {
+                question.counts.push(pair.node(Role::Target));
+            }
+        }
+        self.load_ahead(scope, Wanted::Values(question, Sets::OnlyPairs)).await
+    }
+
+    /// Rows with no ticket, which can therefore never reach Redis.
+    pub(super) async fn read_mysql_alone(&self, question: Question) -> StoreResult<Rows> {
+        self.loader.load(Wanted::Values(question, Sets::OnlyPairs)).await
+    }
+
     async fn load(&self, ticket: Ticket, wanted: Wanted) -> StoreResult<Load> {
         Ok(Load { ticket, rows: Arc::new(self.loader.load(wanted).await?) })
     }
@@ -141,7 +159,7 @@ impl Cache {
         *self.tickets[scope.index()].lock()
     }
 
-    pub(super) fn note_ticket(&self, scope: Scope, ticket: Ticket) {
+    pub(crate) fn note_ticket(&self, scope: Scope, ticket: Ticket) {
         *self.tickets[scope.index()].lock() = Some(ticket);
     }
 

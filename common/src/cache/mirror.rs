@@ -19,7 +19,7 @@ use crate::store::{Scope, Script};
 static MIRROR: Script<Input, JobReply> = Script::new(include_str!("mirror.lua"), &[SETS, NODES, PINS]);
 
 /// Keeps one call to a few milliseconds, since requests wait behind it.
-const MIRRORS_PER_CALL: usize = 500;
+const MIRRORS_PER_CALL: usize = 150;
 
 /// A pair's state, not a delta, so it may be applied late, twice or out of order.
 #[derive(Clone, Serialize)]
@@ -75,26 +75,37 @@ impl Mirrors {
         let split =
             batch.iter().filter(|(pair, _)| redis.scope_of(&pair.actor) != redis.scope_of(&pair.target));
         let mirrors = split.map(|(pair, &change)| Mirror::for_commit(pair, change, generation)).collect();
-        self.apply(mirrors, self.cache.store.deadline()).await.map(drop)
+        self.apply(mirrors, true, self.cache.store.deadline()).await.map(drop)
     }
 
-    /// Gives each target's count.
-    pub(super) async fn apply(&self, mirrors: Vec<Mirror>, deadline: Deadline) -> StoreResult<Vec<i64>> {
+    /// Gives each target's count. Unless it `may_load`, a mirror that needs rows is left undone, and has none.
+    pub(super) async fn apply(
+        &self,
+        mirrors: Vec<Mirror>,
+        may_load: bool,
+        deadline: Deadline,
+    ) -> StoreResult<Vec<Option<i64>>> {
         let parts = self.cache.store.redis.split(mirrors, |mirror| &mirror.target.id);
         let mut scopes = Vec::new();
         for (scope, mirrors) in &parts.by_scope {
-            scopes.push(self.apply_in(*scope, mirrors, deadline.clone()));
+            scopes.push(self.apply_in(*scope, mirrors, may_load, deadline.clone()));
         }
         Ok(parts.join(try_join_all(scopes).await?))
     }
 
-    async fn apply_in(&self, scope: Scope, mirrors: &[Mirror], deadline: Deadline) -> StoreResult<Vec<i64>> {
+    async fn apply_in(
+        &self,
+        scope: Scope,
+        mirrors: &[Mirror],
+        may_load: bool,
+        deadline: Deadline,
+    ) -> StoreResult<Vec<Option<i64>>> {
         let calls = &self.calls[scope.index()];
         let mut counts = Vec::new();
         for mirrors in mirrors.chunks(MIRRORS_PER_CALL) {
-            let mut operation = Mirroring { calls, mirrors, counts: vec![None; mirrors.len()] };
+            let mut operation = Mirroring { calls, mirrors, may_load, counts: vec![None; mirrors.len()] };
             self.cache.look_aside(&mut operation, None, deadline.clone()).await?;
-            counts.extend(operation.counts.into_iter().flatten());
+            counts.extend(operation.counts);
         }
         Ok(counts)
     }
@@ -103,6 +114,7 @@ impl Mirrors {
 struct Mirroring<'a> {
     calls: &'a Batcher<Job, JobReply>,
     mirrors: &'a [Mirror],
+    may_load: bool,
     /// For each mirror that is done, its target's count. That is 0 where it was neither needed nor cached.
     counts: Vec<Option<i64>>,
 }
@@ -123,7 +135,7 @@ impl Operation for Mirroring<'_> {
         }
         let count = |outcome: Outcome| (!outcome.lacks_pair && !outcome.lacks_count).then_some(outcome.count);
         fill_gaps(&mut self.counts, outcomes.into_iter().map(count));
-        Ok(Asked::unless_lacking(ticket, lacking))
+        Ok(if self.may_load { Asked::unless_lacking(ticket, lacking) } else { Asked::Done })
     }
 }
 

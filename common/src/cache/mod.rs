@@ -1,5 +1,6 @@
 //! Counters and sets in Redis: writing them, reading them, and filling them from MySQL.
 
+mod best_effort;
 mod limits;
 mod loader;
 mod lookaside;
@@ -8,6 +9,7 @@ mod nodes;
 mod page;
 mod peek;
 mod preload;
+mod queued;
 mod read;
 mod reader;
 mod recent;
@@ -21,6 +23,6 @@ pub(crate) use mirror::Mirrors;
 pub(crate) use nodes::SETS;
 pub use reader::Reader;
 pub use release::release_nodes;
-pub use write::{Urgency, Written};
-pub(crate) use write::{Write, WriteTerms};
+pub use write::{Accepted, Written};
+pub(crate) use write::{CHANGES_PER_CALL, Purpose, Write, WriteTerms};
 pub use writer::Writer;

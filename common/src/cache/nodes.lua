@@ -17,7 +17,7 @@ local function read_nodes(given)
     local pin = partitions.pin(partition, name)
     -- All fields from the start, because a table that grows is built again each time. false means unknown.
     local node = {
-      partition = partition, pin = pin, counter = false, count = false, set = false, size = false,
+      partition = partition, pin = pin, counter = false, count = false, gain = 0, set = false, size = false,
       -- What loads have brought: the count, scores by peer, and whether those are all its links.
       has_loaded_count = false, loaded = false, is_complete = false,
       -- Scores by peer that this call has answered or changed, and the greatest stamp of the changes.

@@ -72,17 +72,20 @@ impl<'a> CallNodes<'a> {
         number
     }
 
+    /// Rows of nodes that the call does not name are left out.
     pub fn with_loads<'b>(mut self, loads: impl Iterator<Item = &'b Load>) -> NodesInput {
         for load in loads {
             let mut group =
                 self.input.loads.pop_if(|group| group.ticket == load.ticket()).unwrap_or_default();
             group.ticket = load.ticket();
             for (node, count) in &load.rows().counts {
-                group.count_nodes.push(self.number(node));
+                let Some(&number) = self.numbers.get(node) else { continue };
+                group.count_nodes.push(number);
                 group.counts.push(*count);
             }
             for set in &load.rows().sets {
-                group.set_nodes.push(self.number(&set.node));
+                let Some(&number) = self.numbers.get(&set.node) else { continue };
+                group.set_nodes.push(number);
                 group.are_complete.push(set.is_complete);
                 group.sizes.push(set.peers.len());
                 group.peers.extend(set.peers.iter().map(|(peer, _)| peer.clone()));

@@ -13,11 +13,17 @@ use crate::model::{Generation, Id, Link, Node, Question, Score, Stamp, StoreResu
 use crate::service::Batcher;
 use crate::store::{NodeKey, Scope, Script};
 
-static TICKET: Script<(), Ticket> = Script::new(include_str!("ticket.lua"), &[]);
+static TICKET: Script<(), ScopeState> = Script::new(include_str!("ticket.lua"), &[]);
 
 const VALUES_PER_CALL: usize = 1500;
 /// The floor of a complete set, and the start of any other; see `sets.lua`.
 const COMPLETE: &str = "\u{1}";
+
+#[derive(serde::Deserialize)]
+struct ScopeState {
+    ticket: Ticket,
+    has_queue: bool,
+}
 
 pub(super) enum Peek {
     Values(Arc<Question>),
@@ -57,7 +63,7 @@ async fn call((cache, scope): InScope, peeks: Vec<Peek>) -> StoreResult<Vec<Opti
         return Ok(peeked.into_iter().map(Some).collect());
     }
     // This names the fault if there is one. If not, the next peek will have the right generation.
-    cache.note_ticket(scope, TICKET.call_with_retry(&cache.store.redis, scope, &()).await?);
+    cache.note_ticket(scope, TICKET.call_with_retry(&cache.store.redis, scope, &()).await?.ticket);
     Ok(peeks.iter().map(|_| None).collect())
 }
 
@@ -66,7 +72,7 @@ async fn try_peeks(cache: &Cache, scope: Scope, peeks: &[Peek]) -> Option<Vec<Pe
     let generation = cache.last_ticket(scope)?.generation;
     let commands = commands(cache, scope, generation, peeks);
     let mut replies = cache.store.redis.try_pipeline(scope, &commands).await?.into_iter();
-    let ticket = TICKET.read_reply(&parse::<Vec<u8>>(replies.next()?)?).ok()?;
+    let ScopeState { ticket, has_queue } = TICKET.read_reply(&parse::<Vec<u8>>(replies.next()?)?).ok()?;
     if ticket.generation != generation {
         return None;
     }
@@ -78,6 +84,7 @@ async fn try_peeks(cache: &Cache, scope: Scope, peeks: &[Peek]) -> Option<Vec<Pe
     let peeked = peeks.iter().map(|peek| match peek {
         Peek::Values(question) => Some(Peeked::Values(Known {
             ticket,
+            has_queue,
             counts: counts.by_ref().take(question.counts.len()).collect(),
             scores: replies.by_ref().take(question.pairs.len()).map(scores).collect::<Option<_>>()?,
         })),

@@ -20,11 +20,14 @@ end
 -- One node's half of a change. The counter moves only if the state flips.
 function pins.record(node, peer, score, score_before)
   if node.changed then node.changed[peer] = score else node.changed = { [peer] = score } end
-  if (score > 0) ~= (score_before > 0) then node.count = node.count + (score > 0 and 1 or -1) end
+  if (score > 0) ~= (score_before > 0) then
+    local step = score > 0 and 1 or -1
+    node.count, node.gain = node.count + step, node.gain + step
+  end
   node.stamp = math.max(node.stamp, math.abs(score))
 end
 
--- Gives by how many members the unevictable part of Redis has grown.
+-- Gives by how many members the unevictable part of Redis has grown, and whether the node was pinned before.
 local function save_changed_set(node)
   local set, size, scores = nodes.set_of(node), nodes.size_of(node), node.changed
   local was_pinned = size > 0 and redis.call('PERSIST', set) == 0
@@ -43,19 +46,28 @@ local function save_changed_set(node)
     sets.trim(set, node.partition.horizon)
     size = redis.call('ZCARD', set)
   end
-  return size - pinned_before
+  return size - pinned_before, was_pinned
+end
+
+local function move_counter(node, was_pinned)
+  if node.gain ~= 0 then redis.call('INCRBY', node.counter, node.gain) end
+  if not was_pinned then redis.call('PERSIST', node.counter) end
 end
 
 -- The caller then saves `pinned_bytes` of each partition that `is_dirty`.
 function pins.save_nodes()
-  local counters = {}
+  local new_counters = {}
   for _, node in ipairs(nodes.all) do
     if node.changed then
       local partition = node.partition
-      local grown_bytes = save_changed_set(node) * (MEMBER_BYTES + #node.pin)
-      partition.pinned_bytes = math.max(0, partition.pinned_bytes + grown_bytes)
-      counters[#counters + 1] = node.counter
-      counters[#counters + 1] = call.text(node.count)
+      local grown, was_pinned = save_changed_set(node)
+      partition.pinned_bytes = math.max(0, partition.pinned_bytes + grown * (MEMBER_BYTES + #node.pin))
+      if node.has_loaded_count then
+        new_counters[#new_counters + 1] = node.counter
+        new_counters[#new_counters + 1] = call.text(node.count)
+      else
+        move_counter(node, was_pinned)
+      end
       local new_pins = partition.new_pins or {}
       new_pins[#new_pins + 1] = node.stamp
       new_pins[#new_pins + 1] = node.pin
@@ -64,8 +76,7 @@ function pins.save_nodes()
       nodes.save_unchanged(node)
     end
   end
-  -- MSET also takes the TTLs away.
-  call.in_chunks(counters, function(...) redis.call('MSET', ...) end)
+  call.in_chunks(new_counters, function(...) redis.call('MSET', ...) end)
   for _, partition in pairs(partitions.opened) do
     if partition.new_pins then
       local bytes_each = NODE_BYTES + 3 * partition.key_bytes / (#partition.new_pins / 2)

@@ -1,6 +1,6 @@
 -- Answers counts and pairs, and caches the rows that were loaded for them.
 --   input  {cache, nodes, count_nodes, set_nodes, peers (a list for each of set_nodes)}
---   reply  {ticket, counts, scores (a list for each of set_nodes)}, with false for what is unknown
+--   reply  {ticket, has_queue, counts, scores (a list for each of set_nodes)}, with false for what is unknown
 
 local call, partitions, sets, nodes = require 'call', require 'partitions', require 'sets', require 'nodes'
 local input = call.input
@@ -17,7 +17,8 @@ local function scores_of(node, peers)
 end
 
 nodes.read_with_loads()
-local reply = { ticket = partitions.ticket, counts = {}, scores = {} }
+local has_queue = partitions.open(call.scope.first).has_queue
+local reply = { ticket = partitions.ticket, has_queue = has_queue, counts = {}, scores = {} }
 for index, number in ipairs(input.count_nodes) do reply.counts[index] = nodes.all[number].count end
 for index, number in ipairs(input.set_nodes) do reply.scores[index] = scores_of(nodes.all[number], input.peers[index]) end
 

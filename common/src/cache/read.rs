@@ -13,12 +13,16 @@ use crate::store::{OrFalse, Script};
 
 static READ: Script<Input, Reply> = Script::new(include_str!("read.lua"), &[SETS, NODES]);
 
-const VALUES_PER_CALL: usize = 2000;
+/// These keep one call to a few milliseconds, since requests wait behind it.
+const VALUES_PER_CALL: usize = 800;
+pub(super) const COUNTS_PER_JOB: usize = 250;
 
 /// What Redis knows of a question, in its order.
 #[derive(Default)]
 pub(super) struct Known {
     pub ticket: Ticket,
+    /// Whether the scope's queue had items at that moment.
+    pub has_queue: bool,
     pub counts: Vec<Option<i64>>,
     pub scores: Vec<Vec<Option<Score>>>,
 }
@@ -42,6 +46,7 @@ struct Input {
 #[derive(Deserialize)]
 struct Reply {
     ticket: Ticket,
+    has_queue: bool,
     counts: Vec<OrFalse<i64>>,
     scores: Vec<Vec<OrFalse<Score>>>,
 }
@@ -60,6 +65,7 @@ async fn call((cache, scope): InScope, jobs: Vec<Job>) -> StoreResult<Vec<Known>
     let mut scores = reply.scores.into_iter().map(|scores| scores.into_iter().map(OrFalse::get).collect());
     let known = jobs.iter().map(|(question, _)| Known {
         ticket: reply.ticket,
+        has_queue: reply.has_queue,
         counts: counts.by_ref().take(question.counts.len()).collect(),
         scores: scores.by_ref().take(question.pairs.len()).collect(),
     });

@@ -4,17 +4,28 @@ use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 
+use super::best_effort::Fallback;
 use super::loader::{Sets, Wanted};
 use super::lookaside::{Asked, Cache, Load, Operation, fill_gaps, without_value};
 use super::peek::{self, Peek, PeekCalls, Peeked};
-use super::read::{self, Known, ReadCalls};
-use crate::model::{Answer, Question, StoreResult};
+use super::queued::QueueReader;
+use super::read::{self, COUNTS_PER_JOB, Known, ReadCalls};
+use crate::model::{Answer, BestEffortAnswer, Id, PairState, Question, Role, StoreResult, Ticket};
 use crate::store::Scope;
 
 pub struct Reader {
     pub(super) cache: Arc<Cache>,
+    /// Each of these has one for each scope.
     pub(super) peeks: Vec<PeekCalls>,
     reads: Vec<ReadCalls>,
+    queues: Vec<QueueReader>,
+    pub(super) fallback: Fallback,
+}
+
+#[derive(Clone, Copy)]
+enum Effort {
+    Exact,
+    Best,
 }
 
 impl Reader {
@@ -23,18 +34,31 @@ impl Reader {
             cache: cache.clone(),
             peeks: cache.scopes().map(peek::start).collect(),
             reads: cache.scopes().map(read::start).collect(),
+            queues: cache.scopes().map(QueueReader::start).collect(),
+            fallback: Fallback::new(),
         }
     }
 
     pub async fn read(&self, question: Question) -> StoreResult<Answer> {
-        if self.reads.len() == 1 {
-            return self.read_in(Scope::FIRST, question).await;
-        }
-        // Boxed, because every request's future is as large as its largest step.
-        Box::pin(self.read_on_cluster(question)).await
+        let BestEffortAnswer { counts, pairs, .. } = self.read_with(question, Effort::Exact).await?;
+        let pairs = pairs.into_iter().map(|states| states.into_iter().flatten().collect());
+        Ok(Answer { counts: counts.into_iter().flatten().collect(), pairs: pairs.collect() })
     }
 
-    async fn read_on_cluster(&self, question: Question) -> StoreResult<Answer> {
+    /// Fails only if neither store answers.
+    pub async fn read_best_effort(&self, question: Question) -> StoreResult<BestEffortAnswer> {
+        self.read_with(question, Effort::Best).await
+    }
+
+    async fn read_with(&self, question: Question, effort: Effort) -> StoreResult<BestEffortAnswer> {
+        if self.reads.len() == 1 {
+            return self.read_in(Scope::FIRST, question, effort).await;
+        }
+        // Boxed, because every request's future is as large as its largest step.
+        Box::pin(self.read_on_cluster(question, effort)).await
+    }
+
+    async fn read_on_cluster(&self, question: Question, effort: Effort) -> StoreResult<BestEffortAnswer> {
         let redis = &self.cache.store.redis;
         let counts = redis.split(question.counts, |node| &node.id);
         let pairs = redis.split(question.pairs, |(node, _)| &node.id);
@@ -45,24 +69,42 @@ impl Reader {
                 pairs: pairs.by_scope.get(&scope).cloned().unwrap_or_default(),
             };
             if part.size() > 0 {
-                reads.push(self.read_in(scope, part));
+                reads.push(self.read_in(scope, part, effort));
             }
         }
-        let (mut counts_by_scope, mut links_by_scope) = (Vec::new(), Vec::new());
+        let (mut counts_by_scope, mut pairs_by_scope, mut is_stale) = (Vec::new(), Vec::new(), false);
         for part in try_join_all(reads).await? {
             counts_by_scope.extend((!part.counts.is_empty()).then_some(part.counts));
-            links_by_scope.extend((!part.links.is_empty()).then_some(part.links));
+            pairs_by_scope.extend((!part.pairs.is_empty()).then_some(part.pairs));
+            is_stale |= part.is_stale;
         }
-        Ok(Answer { counts: counts.join(counts_by_scope), links: pairs.join(links_by_scope) })
+        Ok(BestEffortAnswer {
+            counts: counts.join(counts_by_scope),
+            pairs: pairs.join(pairs_by_scope),
+            is_stale,
+        })
     }
 
-    async fn read_in(&self, scope: Scope, question: Question) -> StoreResult<Answer> {
-        let mut read = Read { reader: self, scope, question: Arc::new(question), known: Known::default() };
-        self.cache.look_aside(&mut read, None, self.cache.store.deadline()).await?;
-        let Known { counts, scores, .. } = read.known;
-        let links =
-            scores.iter().map(|scores| scores.iter().flatten().map(|score| score.created_at()).collect());
-        Ok(Answer { counts: counts.into_iter().flatten().collect(), links: links.collect() })
+    async fn read_in(
+        &self,
+        scope: Scope,
+        question: Question,
+        effort: Effort,
+    ) -> StoreResult<BestEffortAnswer> {
+        let question = Arc::new(question);
+        let mut read = Read { reader: self, scope, question, known: None, wishes: Vec::new() };
+        let deadline = match effort {
+            Effort::Exact => self.cache.store.deadline(),
+            Effort::Best => self.cache.store.deadline().shortened(),
+        };
+        match (self.cache.look_aside(&mut read, None, deadline).await, effort) {
+            (Ok(()), _) => Ok(read.answer()),
+            (Err(error), Effort::Exact) => Err(error),
+            (Err(_), Effort::Best) if read.known.is_some() => Ok(self.fallback.without_mysql(read.answer())),
+            (Err(error), Effort::Best) => {
+                Box::pin(self.fallback.without_redis(&self.cache, &read.question, error)).await
+            }
+        }
     }
 }
 
@@ -70,48 +112,97 @@ struct Read<'a> {
     reader: &'a Reader,
     scope: Scope,
     question: Arc<Question>,
-    known: Known,
+    /// `None` until Redis has answered.
+    known: Option<Known>,
+    /// What the queue wants for each pair. Empty if it had no items.
+    wishes: Vec<Vec<Option<bool>>>,
 }
 
 impl Operation for Read<'_> {
     async fn ask(&mut self, loads: &[Load]) -> StoreResult<Asked> {
-        let (peeks, script) =
-            (&self.reader.peeks[self.scope.index()], &self.reader.reads[self.scope.index()]);
-        if loads.is_empty() {
-            self.known = match peeks.submit(Peek::Values(self.question.clone())).await? {
-                Some(Peeked::Values(known)) => known,
-                _ => script.submit((self.question.clone(), Vec::new())).await?,
-            };
-        } else {
-            let mut rest = self.unknown();
-            // Sets are asked about in full again, so that one that is trimmed keeps all that was asked.
-            if !rest.pairs.is_empty() {
-                rest.pairs = self.question.pairs.clone();
-            }
-            let Known { ticket, counts, scores } = script.submit((Arc::new(rest), loads.to_vec())).await?;
-            self.known.ticket = ticket;
-            fill_gaps(&mut self.known.counts, counts);
-            if !scores.is_empty() {
-                self.known.scores = scores;
-            }
-        }
+        let ticket = match self.known {
+            Some(_) => Box::pin(self.bring(loads)).await?,
+            None => self.first_look().await?,
+        };
         let unknown = self.unknown();
         // Who asks about several peers is drawing a feed, and will soon ask about others.
         if unknown.size() > 0 && self.question.pairs.iter().any(|(_, peers)| peers.len() > 1) {
-            return Ok(Asked::Miss(self.known.ticket, Wanted::Values(unknown, Sets::CompleteIfSmall)));
+            return Ok(Asked::Miss(ticket, Wanted::Values(unknown, Sets::CompleteIfSmall)));
         }
-        Ok(Asked::unless_lacking(self.known.ticket, unknown))
+        Ok(Asked::unless_lacking(ticket, unknown))
     }
 }
 
 impl Read<'_> {
+    /// The queue comes before the sets: an item that leaves it in between is then in them.
+    async fn first_look(&mut self) -> StoreResult<Ticket> {
+        let (reader, scope) = (self.reader, self.scope.index());
+        let is_of_actor = self.question.pairs.iter().any(|(node, _)| node.role == Role::Actor);
+        let mut asks_queue = is_of_actor && reader.queues[scope].had_items();
+        loop {
+            if asks_queue {
+                self.wishes = Box::pin(reader.queues[scope].wishes(&self.question)).await?;
+            }
+            let known = match reader.peeks[scope].submit(Peek::Values(self.question.clone())).await? {
+                Some(Peeked::Values(known)) => known,
+                _ => reader.reads[scope].submit((self.question.clone(), Vec::new())).await?,
+            };
+            reader.queues[scope].note(known.has_queue);
+            if asks_queue || !(is_of_actor && known.has_queue) {
+                return Ok(self.known.insert(known).ticket);
+            }
+            asks_queue = true;
+        }
+    }
+
+    /// Asks again for what is unknown, with rows. Many counts take several calls.
+    async fn bring(&mut self, loads: &[Load]) -> StoreResult<Ticket> {
+        let Question { mut counts, pairs } = self.unknown();
+        // Sets are asked about in full again, so that one that is trimmed keeps all that was asked.
+        let mut pairs = if pairs.is_empty() { pairs } else { self.question.pairs.clone() };
+        let (script, mut found_counts) = (&self.reader.reads[self.scope.index()], Vec::new());
+        let known = self.known.get_or_insert_default();
+        loop {
+            let later = counts.split_off(counts.len().min(COUNTS_PER_JOB));
+            let part = Question { counts, pairs: std::mem::take(&mut pairs) };
+            let found = script.submit((Arc::new(part), loads.to_vec())).await?;
+            found_counts.extend(found.counts);
+            if !found.scores.is_empty() {
+                known.scores = found.scores;
+            }
+            if later.is_empty() {
+                fill_gaps(&mut known.counts, found_counts);
+                return Ok(found.ticket);
+            }
+            counts = later;
+        }
+    }
+
+    fn state(&self, set: usize, peer: usize) -> Option<PairState> {
+        match self.wishes.get(set).and_then(|wishes| wishes[peer]) {
+            Some(linked) => Some(PairState { linked, created_at: None }),
+            None => self.known.as_ref()?.scores[set][peer].map(PairState::applied),
+        }
+    }
+
     fn unknown(&self) -> Question {
         let mut pairs = Vec::new();
-        for ((node, peers), scores) in self.question.pairs.iter().zip(&self.known.scores) {
-            if scores.contains(&None) {
-                pairs.push((node.clone(), without_value(peers, scores)));
+        for (set, (node, peers)) in self.question.pairs.iter().enumerate() {
+            let open = peers.iter().enumerate().filter(|&(peer, _)| self.state(set, peer).is_none());
+            let open: Vec<Id> = open.map(|(_, peer)| peer.clone()).collect();
+            if !open.is_empty() {
+                pairs.push((node.clone(), open));
             }
         }
-        Question { counts: without_value(&self.question.counts, &self.known.counts), pairs }
+        let counts = self.known.as_ref().map_or(&[][..], |known| &known.counts);
+        Question { counts: without_value(&self.question.counts, counts), pairs }
+    }
+
+    fn answer(self) -> BestEffortAnswer {
+        let states = |(set, (_, peers)): (usize, &(_, Vec<Id>))| {
+            (0..peers.len()).map(|peer| self.state(set, peer)).collect()
+        };
+        let pairs = self.question.pairs.iter().enumerate().map(states).collect();
+        BestEffortAnswer { counts: self.known.unwrap_or_default().counts, pairs, is_stale: false }
     }
 }

@@ -5,7 +5,10 @@
 local call, partitions, sets = require 'call', require 'partitions', require 'sets'
 local input, scope, text = call.input, call.scope, call.text
 
-local time, budget = call.now(), input.budget
+-- What a trim takes of the budget: so many nodes, and one more for so many members.
+local NODES_PER_TRIM, MEMBERS_PER_NODE = 3, 12
+
+local time, budget, ttl_ms = call.now(), input.budget, text(sets.TTL_MS)
 
 local function advance(partition)
   local watermark = math.max(partition.watermark, input.to_publish.watermark)
@@ -18,24 +21,39 @@ local function advance(partition)
   if watermark > partition.watermark then redis.call('HSET', partition.meta, 'watermark', text(watermark)) end
 end
 
-local function release(partition)
-  local pins = redis.call('ZRANGE', partition.pinned, '-inf', '(' .. text(partition.horizon), 'BYSCORE', 'LIMIT', 0, budget)
-  if #pins == 0 then return end
-  local current, ttl_ms = partitions.pin(partition, ''), text(sets.TTL_MS)
-  for _, pin in ipairs(pins) do
-    local counter, set = partitions.counter_key(partition, pin), partitions.set_key(partition, pin)
-    if string.sub(pin, 1, #current) == current then
-      if redis.call('ZCARD', set) > sets.CAP then sets.trim(set, partition.horizon) end
-      redis.call('PEXPIRE', counter, ttl_ms)
-      redis.call('PEXPIRE', set, ttl_ms)
-    else
-      redis.call('UNLINK', counter, set)
+-- Says whether it did. A set that is far above the cap takes several calls.
+local function release_node(partition, pin, is_current)
+  local counter, set = partitions.counter_key(partition, pin), partitions.set_key(partition, pin)
+  budget = budget - 1
+  if not is_current then
+    redis.call('UNLINK', counter, set)
+    return true
+  end
+  local excess = redis.call('ZCARD', set) - sets.CAP
+  if excess > 0 then
+    budget = budget - NODES_PER_TRIM - excess / MEMBERS_PER_NODE
+    if sets.trim(set, partition.horizon) then
+      budget = 0
+      return false
     end
   end
-  local share_left = 1 - #pins / redis.call('ZCARD', partition.pinned)
-  redis.call('ZREMRANGEBYRANK', partition.pinned, 0, #pins - 1)
+  redis.call('PEXPIRE', counter, ttl_ms)
+  redis.call('PEXPIRE', set, ttl_ms)
+  return true
+end
+
+local function release(partition)
+  local below_horizon = '(' .. text(partition.horizon)
+  local pins = redis.call('ZRANGE', partition.pinned, '-inf', below_horizon, 'BYSCORE', 'LIMIT', 0, math.ceil(budget))
+  local current, released = partitions.pin(partition, ''), 0
+  for _, pin in ipairs(pins) do
+    if budget <= 0 or not release_node(partition, pin, string.sub(pin, 1, #current) == current) then break end
+    released = released + 1
+  end
+  if released == 0 then return end
+  local share_left = 1 - released / redis.call('ZCARD', partition.pinned)
+  redis.call('ZREMRANGEBYRANK', partition.pinned, 0, released - 1)
   redis.call('HSET', partition.meta, 'pinned_bytes', text(partition.pinned_bytes * share_left))
-  budget = budget - #pins
 end
 
 for number = scope.first, scope.last do
@@ -44,4 +62,4 @@ for number = scope.first, scope.last do
   advance(partition)
   if budget > 0 then release(partition) end
 end
-return budget == 0
+return budget <= 0

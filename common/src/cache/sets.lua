@@ -10,6 +10,9 @@ local terms = call.input.cache or {}
 local ABSENT, COMPLETE = -1, '\1'
 local sets = { ABSENT = ABSENT, COMPLETE = COMPLETE, CAP = terms.set_cap, TTL_MS = terms.ttl_ms, MEMBER_BYTES = 90 }
 
+-- Keeps one trim to about a millisecond. It is more than a set grows between two trims.
+local MOST_TRIMMED = 2600
+
 -- Lua's own < follows the server's locale.
 function sets.sorts_after(left, right)
   for index = 1, math.min(#left, #right) do
@@ -37,14 +40,18 @@ function sets.write_floor(set, stamp, peer)
   if old then redis.call('ZREM', set, old) end
 end
 
--- Brings a set down to the cap, not counting absent markers and the floor. Changes at or above the
--- horizon stay whatever the size, because a load under way may have missed them.
+-- Brings a set down towards the cap, not counting absent markers and the floor. Changes at or above the
+-- horizon stay whatever the size, because a load under way may have missed them. Says whether more can go.
 function sets.trim(set, horizon)
   local excess = redis.call('ZCARD', set) - redis.call('ZCOUNT', set, ABSENT, 0) - sets.CAP
-  if excess <= 0 then return end
-  excess = excess - redis.call('ZREMRANGEBYSCORE', set, '(' .. text(-horizon), '(' .. ABSENT)
-  excess = math.min(excess, redis.call('ZCOUNT', set, '(0', '(' .. text(horizon)))
-  if excess <= 0 then return end
+  if excess <= 0 then return false end
+  local unlinked = math.min(MOST_TRIMMED, redis.call('ZCOUNT', set, '(' .. text(-horizon), '(' .. ABSENT))
+  if unlinked > 0 then
+    local newer = redis.call('ZCOUNT', set, '-inf', text(-horizon))
+    redis.call('ZREMRANGEBYRANK', set, newer, newer + unlinked - 1)
+  end
+  excess = math.min(excess - unlinked, MOST_TRIMMED - unlinked, redis.call('ZCOUNT', set, '(0', '(' .. text(horizon)))
+  if excess <= 0 then return unlinked == MOST_TRIMMED end
 
   local first = redis.call('ZCOUNT', set, '-inf', 0)
   local last = first + excess - 1
@@ -55,6 +62,7 @@ function sets.trim(set, horizon)
   if floor_stamp and (stamp > floor_stamp or (stamp == floor_stamp and sets.sorts_after(peer, floor_peer))) then
     sets.write_floor(set, stamp, peer)
   end
+  return unlinked + excess == MOST_TRIMMED
 end
 
 -- Has `install` add loaded rows to a set. What a pinned set gains cannot be evicted, so that is counted, and

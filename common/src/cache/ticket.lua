@@ -1,8 +1,8 @@
 -- Gives the ticket, unless the scope waits for a recovery. One partition speaks for its scope, because
 -- recoveries pause and reopen them all in one step.
+--   reply  {ticket, has_queue}
 
 local call, partitions = require 'call', require 'partitions'
-local scope = call.scope
 
-partitions.open(scope.first)
-return partitions.ticket
+local first = partitions.open(call.scope.first)
+return { ticket = partitions.ticket, has_queue = first.has_queue }

@@ -1,28 +1,17 @@
 -- Applies the changes of several jobs. A change needs its pair's score and both counts.
---   input        {cache, nodes, changes, limits = {backlog, pinned, bytes}, wake_channel, cutoff?}
---   changes      columns: actors, targets, actor_nodes, target_nodes, are_linked, are_urgent, jobs
---   cutoff       only for a purge, which leaves later links alone, and whose refusals are no fault
---   attachments  each change's stream entry
+--   input        {cache, nodes, changes, limits = {backlog, pinned, bytes}, wake_channel, purpose, cutoff?}
+--   changes      columns: actors, targets, actor_nodes, target_nodes, are_linked, are_urgent, may_park, jobs
+--   purpose      'request'; 'purge', which leaves alone links after its cutoff; or 'queue', which only replays items
+--   attachments  each pair's stem
 --   reply        the ticket, and columns with a value for each change; false where it is unknown
 
 local call, partitions, nodes, pins = require 'call', require 'partitions', require 'nodes', require 'pins'
+local items, parking, room = require 'items', require 'parking', require 'room'
 local input, text = call.input, call.text
-local changes, limits, cutoff, time = input.changes, input.limits, input.cutoff, call.now()
+local changes, cutoff, time = input.changes, input.cutoff, call.now()
+local stems = call.attachments()
 
 local ENTRY_BYTES = 30
-
--- What the scope holds that cannot be evicted.
-local held = { backlog = 0, pinned = 0, bytes = 0 }
-for number = call.scope.first, call.scope.last do
-  local partition = partitions.open(number)
-  held.backlog = held.backlog + partition.backlog
-  held.pinned = held.pinned + redis.call('ZCARD', partition.pinned)
-  held.bytes = held.bytes + partition.backlog_bytes + partition.pinned_bytes
-end
-
-local function fullness()
-  return math.max(held.backlog / limits.backlog, held.pinned / limits.pinned, held.bytes / limits.bytes)
-end
 
 local wakes_consumers = false
 local function hurry(partition, stamp)
@@ -44,29 +33,68 @@ local function append(partition, entry)
   local bytes = #entry + ENTRY_BYTES
   partition.clock, partition.last = stamp, stamp
   partition.backlog, partition.backlog_bytes = partition.backlog + 1, partition.backlog_bytes + bytes
-  held.backlog, held.bytes = held.backlog + 1, held.bytes + bytes + 2 * pins.NEW_NODE_BYTES
+  room.take_for_entry(bytes + 2 * pins.NEW_NODE_BYTES)
   return stamp
 end
 
--- Gives the outcome, and the pair's score afterwards. `target` is nil if it is in another scope.
-local function apply(index, actor, target, score, must_wait)
-  local is_linked = changes.are_linked[index]
-  local is_already_so = score and ((score > 0) == is_linked or (cutoff and score > cutoff))
-  if not is_already_so and fullness() >= 1 then
-    actor.partition.has_refused = not cutoff
-    return 'full', score
-  end
-  if must_wait or not score or not actor.count or (target and not target.count) then return 'miss', score end
-  if is_already_so then return 'unchanged', score end
-
-  local stamp = append(actor.partition, call.attachment(index))
-  if not stamp then return 'closed', score end
+-- Brings a pair into a state. Gives its score then, or nil if the stream refuses.
+local function set_state(index, actor, target, score, is_linked)
+  if not score or (score > 0) == is_linked then return score end
+  local stamp = append(actor.partition, items.entry(stems[index], is_linked))
+  if not stamp then return nil end
   local new_score = is_linked and stamp or -stamp
   pins.record(actor, changes.targets[index], new_score, score)
   if target then pins.record(target, changes.actors[index], new_score, score) end
-  return 'changed', new_score
+  return new_score
 end
 
+-- Makes ordinary writes of a pair's item, so that whatever comes next is later than they are.
+local function replay(index, actor, target, score, item)
+  local is_linked = items.wants_link(item)
+  if items.has_wanted_both(item) then score = set_state(index, actor, target, score, not is_linked) end
+  score = set_state(index, actor, target, score, is_linked)
+  if score then parking.remove(stems[index]) end
+  return score
+end
+
+local function is_already_so(index, score)
+  return score and ((score > 0) == changes.are_linked[index] or (cutoff and score > cutoff))
+end
+
+-- Background work keeps to a share of the limits, which leaves out the queue. Its refusals are no fault.
+local function is_full()
+  if input.purpose == 'request' then return room.is_full() end
+  return room.fullness_without_queue() >= 1
+end
+
+local function refuse(actor)
+  actor.partition.has_refused = input.purpose == 'request'
+  return 'full'
+end
+
+-- Gives the outcome, and the pair's score afterwards and just before. `target` is nil if it is in another scope.
+local function apply(index, actor, target, must_wait)
+  local item, may_park = parking.find(stems[index]), changes.may_park[index]
+  if input.purpose == 'queue' and not item then return 'gone' end
+  local has_counts = actor.count and (not target or target.count)
+  local score = (has_counts or not may_park) and pins.score_of(actor, changes.targets[index])
+  if may_park and not must_wait and not score then
+    if not item and room.is_full_for_item() then return refuse(actor) end
+    parking.park(stems[index], changes.are_linked[index], time)
+    return 'parked'
+  end
+  if (item or not is_already_so(index, score)) and is_full() then return refuse(actor) end
+  if must_wait or not score or not has_counts then return 'miss', score end
+
+  if item then score = replay(index, actor, target, score, item) end
+  if not score then return 'closed' end
+  if input.purpose == 'queue' or is_already_so(index, score) then return 'unchanged', score end
+  local new_score = set_state(index, actor, target, score, changes.are_linked[index])
+  return new_score and 'changed' or 'closed', new_score, score
+end
+
+room.measure()
+parking.read(stems)
 nodes.read_with_loads()
 local reply = {
   ticket = partitions.ticket,
@@ -77,18 +105,17 @@ local waiting_job = {}
 for index, actor_id in ipairs(changes.actors) do
   local actor, target = nodes.all[changes.actor_nodes[index]], nodes.all[changes.target_nodes[index]]
   local partition, job = actor.partition, changes.jobs[index]
-  local score_before = pins.score_of(actor, changes.targets[index])
-  local outcome, score = apply(index, actor, target, score_before, waiting_job[actor_id] == job)
+  local outcome, score, score_before = apply(index, actor, target, waiting_job[actor_id] == job)
   local durable_at = 0
   if outcome == 'changed' or outcome == 'unchanged' then
     -- A repeat is durable once the pair's last change is. A loaded row's time need not be an entry's.
     durable_at = math.max(partition.checkpoint, math.min(math.abs(score), partition.last))
     if changes.are_urgent[index] then hurry(partition, durable_at) end
-  else
+  elseif outcome ~= 'parked' and outcome ~= 'gone' then
     waiting_job[actor_id] = job
   end
   reply.outcomes[index] = outcome
-  reply.scores[index] = score
+  reply.scores[index] = score or false
   reply.actor_counts[index] = actor.count
   reply.target_counts[index] = target ~= nil and target.count
   reply.follow_committed[index] = outcome == 'changed' and math.abs(score_before) < partition.watermark
@@ -96,7 +123,8 @@ for index, actor_id in ipairs(changes.actors) do
 end
 
 pins.save_nodes()
-local is_half_full = fullness() >= 0.5
+parking.save()
+local is_half_full = room.fullness_without_queue() >= 0.5
 for _, partition in pairs(partitions.opened) do
   -- A long flush interval must not be what fills the backlog.
   if is_half_full and partition.urgent <= partition.checkpoint then hurry(partition, partition.last) end

@@ -10,25 +10,37 @@ use super::limits::{CacheTerms, WriteLimits};
 use super::lookaside::{Asked, Cache, Load, Operation, fill_gaps, without_value};
 use super::nodes::{CallNodes, NODES, NodeNumber, NodesInput, PINS, SETS, count_rows};
 use crate::model::{
-    Change, Checkpoint, Id, LastChange, Partition, Question, Role, Score, Stamp, StoreError, StoreResult,
-    Ticket, entry,
+    Change, Checkpoint, Durability, Id, LastChange, Partition, Question, Role, Score, Stamp, StoreError,
+    StoreResult, Ticket, entry,
 };
 use crate::service::Batcher;
-use crate::store::{OrFalse, Scope, Script, Signal};
+use crate::store::{ITEMS, Module, OrFalse, Scope, Script, Signal};
 
+const PARKING: Module = Module("parking", include_str!("parking.lua"));
+const ROOM: Module = Module("room", include_str!("room.lua"));
 static WRITE: Script<Input, Reply> =
-    Script::new(include_str!("write.lua"), &[SETS, NODES, PINS]).refused_when_full();
+    Script::new(include_str!("write.lua"), &[SETS, NODES, PINS, ITEMS, PARKING, ROOM]).refused_when_full();
 
-const CHANGES_PER_CALL: usize = 500;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Urgency {
-    Normal,
-    /// The caller will wait for the commit, so consumers are asked to hurry.
-    Awaited,
-}
+/// Keeps one call to a few milliseconds, since requests wait behind it. No job may have more.
+pub(crate) const CHANGES_PER_CALL: usize = 100;
 
 /// What became of one change.
+#[derive(Clone, Copy)]
+pub enum Accepted {
+    Applied(Written),
+    /// The rest is left to a consumer.
+    Queued,
+}
+
+impl Accepted {
+    pub fn written(&self) -> Option<&Written> {
+        match self {
+            Self::Applied(written) => Some(written),
+            Self::Queued => None,
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Written {
     pub changed: bool,
@@ -47,23 +59,29 @@ pub struct Written {
 pub(crate) struct Write<'a> {
     calls: &'a WriteCalls,
     changes: &'a [Change],
-    urgency: Urgency,
+    durability: Durability,
     /// For each change, its result once it has one. No change is sent again after that.
-    pub written: Vec<Option<Written>>,
+    pub accepted: Vec<Option<Accepted>>,
     pub has_missed: bool,
 }
 
 impl<'a> Write<'a> {
-    pub fn new(calls: &'a WriteCalls, changes: &'a [Change], urgency: Urgency) -> Self {
-        Self { calls, changes, urgency, written: vec![None; changes.len()], has_missed: false }
+    pub fn new(calls: &'a WriteCalls, changes: &'a [Change], durability: Durability) -> Self {
+        Self { calls, changes, durability, accepted: vec![None; changes.len()], has_missed: false }
+    }
+
+    /// The changes that were applied so far.
+    pub fn written(&self) -> impl Iterator<Item = &Written> {
+        self.accepted.iter().flatten().filter_map(Accepted::written)
     }
 }
 
 impl Operation for Write<'_> {
     async fn ask(&mut self, loads: &[Load]) -> StoreResult<Asked> {
-        let changes = without_value(self.changes, &self.written);
-        let reply = self.calls.submit(Job { changes, loads: loads.to_vec(), urgency: self.urgency }).await?;
-        fill_gaps(&mut self.written, reply.written);
+        let changes = without_value(self.changes, &self.accepted);
+        let job = Job { changes, loads: loads.to_vec(), durability: self.durability };
+        let reply = self.calls.submit(job).await?;
+        fill_gaps(&mut self.accepted, reply.accepted);
         self.has_missed |= reply.lacking.size() > 0;
         reply.refusal.map_or(Ok(Asked::unless_lacking(reply.ticket, reply.lacking)), Err)
     }
@@ -77,8 +95,19 @@ pub(crate) type WriteCalls = Batcher<Job, JobReply>;
 pub(crate) struct WriteTerms {
     pub scope: Scope,
     pub limits: Arc<Mutex<WriteLimits>>,
-    /// Only for a purge, which leaves alone a pair that was linked after it.
-    pub cutoff: Option<Stamp>,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum Purpose {
+    Request,
+    /// Leaves alone a pair that was linked after the cutoff.
+    Purge {
+        cutoff: Stamp,
+    },
+    /// Only replays each pair's item, whatever state the change names.
+    Queue,
 }
 
 impl WriteTerms {
@@ -92,13 +121,13 @@ impl WriteTerms {
 pub(crate) struct Job {
     changes: Vec<Change>,
     loads: Vec<Load>,
-    urgency: Urgency,
+    durability: Durability,
 }
 
 #[derive(Default)]
 pub(crate) struct JobReply {
     ticket: Ticket,
-    written: Vec<Option<Written>>,
+    accepted: Vec<Option<Accepted>>,
     /// What the other changes need. A change that lacks nothing waits behind an earlier one of its actor.
     lacking: Question,
     refusal: Option<StoreError>,
@@ -110,6 +139,7 @@ struct Input {
     nodes: NodesInput,
     changes: ChangesInput,
     limits: WriteLimits,
+    purpose: &'static str,
     cutoff: Option<Stamp>,
     wake_channel: String,
 }
@@ -123,6 +153,7 @@ struct ChangesInput {
     target_nodes: Vec<Option<NodeNumber>>,
     are_linked: Vec<bool>,
     are_urgent: Vec<bool>,
+    may_park: Vec<bool>,
     jobs: Vec<usize>,
 }
 
@@ -142,6 +173,9 @@ struct Reply {
 enum Outcome {
     Changed,
     Unchanged,
+    Parked,
+    /// The item that was to be replayed is no longer in the queue.
+    Gone,
     Miss,
     Full,
     /// The stream refused the entry, and its partition now waits for a recovery.
@@ -161,22 +195,24 @@ async fn call((cache, terms): (Arc<Cache>, WriteTerms), jobs: Vec<Job>) -> Store
         changes.actor_nodes.push(nodes.counted(&pair.node(Role::Actor)));
         changes.target_nodes.push(has_target.then(|| nodes.counted(&pair.node(Role::Target))));
         changes.are_linked.push(*linked);
-        changes.are_urgent.push(jobs[job].urgency == Urgency::Awaited);
+        changes.are_urgent.push(jobs[job].durability == Durability::Committed);
+        changes.may_park.push(jobs[job].durability == Durability::Queued);
         changes.jobs.push(job);
     }
     let nodes = nodes.with_loads(jobs.iter().flat_map(|job| &job.loads));
-    let (limits, cutoff) = (*terms.limits.lock(), terms.cutoff);
+    let limits = *terms.limits.lock();
     let input = Input {
         cache: cache.terms(scope),
         nodes,
         changes,
         limits,
-        cutoff,
+        purpose: terms.purpose.into(),
+        cutoff: if let Purpose::Purge { cutoff } = terms.purpose { Some(cutoff) } else { None },
         wake_channel: redis.channel(Signal::Urgent),
     };
     let mut command = WRITE.command(redis, scope, &input);
     for (_, change) in all_changes() {
-        command.arg(entry::encode(change));
+        command.arg(entry::stem(&change.pair));
     }
     let reply = WRITE.send(redis, scope, &command).await?;
     cache.note_ticket(scope, reply.ticket);
@@ -184,10 +220,10 @@ async fn call((cache, terms): (Arc<Cache>, WriteTerms), jobs: Vec<Job>) -> Store
     let mut replies =
         Vec::from_iter(jobs.iter().map(|_| JobReply { ticket: reply.ticket, ..JobReply::default() }));
     for (index, (job, Change { pair, .. })) in all_changes().enumerate() {
-        let JobReply { written, lacking, refusal, .. } = &mut replies[job];
-        written.push(reply.written(index, redis.partitions().of(&pair.actor)));
+        let JobReply { accepted, lacking, refusal, .. } = &mut replies[job];
+        accepted.push(reply.accepted(index, redis.partitions().of(&pair.actor)));
         match reply.outcomes[index] {
-            Outcome::Changed | Outcome::Unchanged => {}
+            Outcome::Changed | Outcome::Unchanged | Outcome::Parked | Outcome::Gone => {}
             Outcome::Full => *refusal = Some(StoreError::BacklogFull),
             Outcome::Closed => *refusal = Some(StoreError::Closed),
             Outcome::Miss => {
@@ -207,10 +243,15 @@ async fn call((cache, terms): (Arc<Cache>, WriteTerms), jobs: Vec<Job>) -> Store
 }
 
 impl Reply {
-    fn written(&self, index: usize, partition: Partition) -> Option<Written> {
-        if !matches!(self.outcomes[index], Outcome::Changed | Outcome::Unchanged) {
-            return None;
+    fn accepted(&self, index: usize, partition: Partition) -> Option<Accepted> {
+        match self.outcomes[index] {
+            Outcome::Changed | Outcome::Unchanged => self.written(index, partition).map(Accepted::Applied),
+            Outcome::Parked | Outcome::Gone => Some(Accepted::Queued),
+            Outcome::Miss | Outcome::Full | Outcome::Closed => None,
         }
+    }
+
+    fn written(&self, index: usize, partition: Partition) -> Option<Written> {
         let generation = self.ticket.generation;
         Some(Written {
             changed: self.outcomes[index] == Outcome::Changed,

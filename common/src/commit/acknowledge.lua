@@ -1,6 +1,6 @@
 -- Acknowledges and trims entries that are in MySQL, and publishes the checkpoint.
---   input  {channel, batches = {{checkpoint = {partition, stamp, generation}, ids, keep_from, rows}}}
---   keep_from is the least id that stays
+--   input  {channel, batches = {{checkpoint = {partition, stamp, generation}, ids, keep_from, oldest, rows}}}
+--   keep_from is the least id that stays, and oldest the first stamp of the transaction
 
 local call, partitions, streams = require 'call', require 'partitions', require 'streams'
 local input, text = call.input, call.text
@@ -22,7 +22,7 @@ for _, batch in ipairs(input.batches) do
     'backlog_bytes', text(partition.backlog_bytes * left / math.max(before, 1)),
     'entries_committed', text((tonumber(totals[1]) or 0) + before - left),
     'rows_written', text((tonumber(totals[2]) or 0) + batch.rows),
-    'commit_lag_us', text(math.max(0, time - streams.stamp_of(batch.ids[1]))),
+    'commit_lag_us', text(math.max(0, time - batch.oldest)),
     'committed_at', text(time))
   redis.call('HDEL', partition.meta, 'error')
   is_awaited = is_awaited or partition.urgent > partition.checkpoint

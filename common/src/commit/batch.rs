@@ -91,7 +91,8 @@ impl Batch {
         let collapsed = collapse(entries, checkpoint.stamp, &mut self.state)?;
         for (entry, reason) in &collapsed.undecodable {
             let reason = format!("cannot be decoded: {reason}");
-            dead_letters::add(transaction, checkpoint.partition, entry, &reason).await?;
+            dead_letters::add(transaction, checkpoint.partition, std::slice::from_ref(entry), &reason)
+                .await?;
         }
         checkpoint.stamp = collapsed.checkpoint;
         self.entries += collapsed.fresh;

@@ -46,7 +46,7 @@ pub fn collapse<'a>(
 mod tests {
     use super::*;
     use crate::model::entry::EntryId;
-    use crate::model::{Change, Id, Pair, Relation};
+    use crate::model::{Id, Pair, Relation};
 
     fn pair(target: &str) -> Pair {
         let id = |text| Id::parse(text).unwrap();
@@ -55,7 +55,7 @@ mod tests {
 
     fn entry(stamp: u64, target: &str, linked: bool) -> Entry {
         let id = EntryId::try_from(format!("0-{stamp}")).unwrap();
-        Entry { id, payload: entry::encode(&Change { pair: pair(target), linked }) }
+        Entry { id, payload: entry::encode(&pair(target), linked) }
     }
 
     #[test]

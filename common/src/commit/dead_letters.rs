@@ -8,11 +8,13 @@ use utoipa::ToSchema;
 
 use crate::model::entry::{self, Entry};
 use crate::model::{Partition, Stamp, StoreResult};
+use crate::store::sql::query;
 use crate::store::{Database, Session, column};
 
 const MAX_REASON_CHARACTERS: usize = 500;
 /// Our entries are under 1 KB. One that something else wrote must not exceed MySQL's packet size.
 const MAX_PAYLOAD_BYTES: usize = 65_536;
+const LETTERS_PER_STATEMENT: usize = 50;
 
 // `likestream dead-letters` and the API print the same.
 #[derive(Debug, Serialize, ToSchema)]
@@ -36,15 +38,26 @@ fn event_of(payload: &[u8]) -> Option<Value> {
 }
 
 /// Safe to repeat when a batch is delivered again.
-pub async fn add(session: &mut Session, partition: Partition, entry: &Entry, why: &str) -> StoreResult<()> {
-    let statement = "INSERT INTO likestream_dead_letters (partition_id, entry_id, reason, payload, found_at) \
-         VALUES (?, ?, ?, ?, UTC_TIMESTAMP(6)) ON DUPLICATE KEY UPDATE entry_id = entry_id";
-    let query = sqlx::query(statement)
-        .bind(partition.0)
-        .bind(entry.id.to_string())
-        .bind(why.chars().take(MAX_REASON_CHARACTERS).collect::<String>())
-        .bind(&entry.payload[..entry.payload.len().min(MAX_PAYLOAD_BYTES)]);
-    session.execute(query).await.map(drop)
+pub async fn add(
+    session: &mut Session,
+    partition: Partition,
+    entries: &[Entry],
+    why: &str,
+) -> StoreResult<()> {
+    let reason: String = why.chars().take(MAX_REASON_CHARACTERS).collect();
+    for entries in entries.chunks(LETTERS_PER_STATEMENT) {
+        let rows = vec!["(?, ?, ?, ?, UTC_TIMESTAMP(6))"; entries.len()].join(", ");
+        let mut insert = query(format!(
+            "INSERT INTO likestream_dead_letters (partition_id, entry_id, reason, payload, found_at) \
+             VALUES {rows} ON DUPLICATE KEY UPDATE entry_id = entry_id"
+        ));
+        for Entry { id, payload } in entries {
+            let payload = &payload[..payload.len().min(MAX_PAYLOAD_BYTES)];
+            insert = insert.bind(partition.0).bind(id.to_string()).bind(&reason).bind(payload);
+        }
+        session.execute(insert).await?;
+    }
+    Ok(())
 }
 
 pub async fn count(session: &mut Session) -> StoreResult<i64> {

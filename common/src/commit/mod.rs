@@ -8,4 +8,4 @@ pub(crate) mod wait;
 
 pub use batch::Committer;
 pub use dead_letters::{DeadLetter, dead_letters};
-pub use wait::{COMMIT_TIMEOUT, CommitWatch, Drained, catch_up, drain};
+pub use wait::{COMMIT_TIMEOUT, CommitWatch, Drained, catch_up, drain, for_queued};

@@ -7,11 +7,15 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::model::entry::{Entry, EntryId};
-use crate::model::{Checkpoint, StoreResult};
-use crate::store::{Redis, STREAMS, Script, Signal};
+use crate::model::{Checkpoint, Stamp, StoreResult};
+use crate::store::{Redis, STREAMS, Scope, Script, Signal};
 
 static CLAIM: Script<Claim, Vec<Entries>> = Script::new(include_str!("claim.lua"), &[STREAMS]);
 static ACKNOWLEDGE: Script<Acknowledge, ()> = Script::new(include_str!("acknowledge.lua"), &[STREAMS]);
+
+/// These keep one call to a few milliseconds, since requests wait behind it.
+const ENTRIES_PER_CALL: usize = 800;
+const PARTITIONS_PER_CALL: usize = 32;
 
 /// As `streams.for_reply` gives them.
 #[derive(Deserialize)]
@@ -29,25 +33,54 @@ impl From<Entries> for Vec<Entry> {
 #[derive(Serialize)]
 struct Claim {
     consumer: String,
-    count: usize,
-    checkpoints: Vec<Checkpoint>,
+    runs: Vec<Run>,
 }
 
-/// The oldest entries of each of the locked partitions, whoever held them before.
+#[derive(Serialize)]
+struct Run {
+    checkpoint: Checkpoint,
+    from: Option<String>,
+    count: usize,
+}
+
+/// Up to `count` of the oldest entries of each of the locked partitions, whoever held them before.
 pub async fn claim(
     redis: &Redis,
     locked: &[Checkpoint],
     consumer: &str,
     count: usize,
 ) -> StoreResult<Vec<Vec<Entry>>> {
-    let scope_of = |checkpoint: &Checkpoint| redis.scope_of_partition(checkpoint.partition);
-    let claim = async |checkpoints: &[Checkpoint]| {
-        let input = Claim { consumer: consumer.into(), count, checkpoints: checkpoints.into() };
-        CLAIM.call(redis, scope_of(&checkpoints[0]), &input).await
-    };
-    let claims =
-        try_join_all(locked.chunk_by(|left, right| scope_of(left) == scope_of(right)).map(claim)).await?;
-    Ok(claims.into_iter().flatten().map(Vec::from).collect())
+    let scopes = locked.chunk_by(|left, right| scope_of(redis, left) == scope_of(redis, right));
+    let claims = try_join_all(scopes.map(|locked| claim_in_scope(redis, locked, consumer, count))).await?;
+    Ok(claims.into_iter().flatten().collect())
+}
+
+async fn claim_in_scope(
+    redis: &Redis,
+    locked: &[Checkpoint],
+    consumer: &str,
+    count: usize,
+) -> StoreResult<Vec<Vec<Entry>>> {
+    let mut claims: Vec<Vec<Entry>> = vec![Vec::new(); locked.len()];
+    let mut unfinished: Vec<usize> = (0..locked.len()).collect();
+    while !unfinished.is_empty() {
+        let turn = unfinished.split_off(unfinished.len().saturating_sub(PARTITIONS_PER_CALL));
+        let run = |&index: &usize| Run {
+            checkpoint: locked[index],
+            from: claims[index].last().map(|entry| entry.id.successor().to_string()),
+            count: (count - claims[index].len()).min(ENTRIES_PER_CALL / turn.len()),
+        };
+        let input = Claim { consumer: consumer.into(), runs: turn.iter().map(run).collect() };
+        let replies = CLAIM.call(redis, scope_of(redis, &locked[0]), &input).await?;
+        for ((index, run), entries) in turn.into_iter().zip(input.runs).zip(replies) {
+            let may_have_more = entries.ids.len() == run.count;
+            claims[index].extend(Vec::from(entries));
+            if may_have_more && claims[index].len() < count {
+                unfinished.push(index);
+            }
+        }
+    }
+    Ok(claims)
 }
 
 #[derive(Serialize)]
@@ -61,6 +94,7 @@ struct CommittedBatch {
     checkpoint: Checkpoint,
     ids: Vec<String>,
     keep_from: String,
+    oldest: Stamp,
     rows: u64,
 }
 
@@ -69,21 +103,41 @@ pub async fn acknowledge(
     redis: &Redis,
     checkpoints: &[Checkpoint],
     claims: &[Vec<Entry>],
-    rows_written: u64,
+    mut rows_written: u64,
 ) -> StoreResult<()> {
-    let mut by_scope = BTreeMap::<_, Vec<_>>::new();
+    let mut calls_by_scope = BTreeMap::<Scope, Vec<Vec<CommittedBatch>>>::new();
     for (&checkpoint, entries) in checkpoints.iter().zip(claims) {
-        let Some(last) = entries.last() else { continue };
-        // Only the sum over all partitions is shown, so the first takes all the rows.
-        let rows = if by_scope.is_empty() { rows_written } else { 0 };
-        let ids = entries.iter().map(|entry| entry.id.to_string()).collect();
-        let batch = CommittedBatch { checkpoint, ids, keep_from: last.id.successor().to_string(), rows };
-        by_scope.entry(redis.scope_of_partition(checkpoint.partition)).or_default().push(batch);
+        let calls = calls_by_scope.entry(scope_of(redis, &checkpoint)).or_default();
+        for part in entries.chunks(ENTRIES_PER_CALL) {
+            let batch = CommittedBatch {
+                checkpoint,
+                ids: part.iter().map(|entry| entry.id.to_string()).collect(),
+                keep_from: part[part.len() - 1].id.successor().to_string(),
+                oldest: entries[0].id.stamp(),
+                // Only the sum over all partitions is shown, so the first takes all the rows.
+                rows: std::mem::take(&mut rows_written),
+            };
+            match calls.last_mut().filter(|call| has_room(call, &batch)) {
+                Some(call) => call.push(batch),
+                None => calls.push(vec![batch]),
+            }
+        }
     }
-    let acknowledge = async |(scope, batches)| {
-        ACKNOWLEDGE
-            .call(redis, scope, &Acknowledge { channel: redis.channel(Signal::Committed), batches })
-            .await
+    let acknowledge = async |(scope, calls): (Scope, Vec<_>)| {
+        for batches in calls {
+            let input = Acknowledge { channel: redis.channel(Signal::Committed), batches };
+            ACKNOWLEDGE.call(redis, scope, &input).await?;
+        }
+        Ok(())
     };
-    try_join_all(by_scope.into_iter().map(acknowledge)).await.map(drop)
+    try_join_all(calls_by_scope.into_iter().map(acknowledge)).await.map(drop)
+}
+
+fn has_room(call: &[CommittedBatch], next: &CommittedBatch) -> bool {
+    let entries: usize = call.iter().map(|batch| batch.ids.len()).sum();
+    call.len() < PARTITIONS_PER_CALL && entries + next.ids.len() <= ENTRIES_PER_CALL
+}
+
+fn scope_of(redis: &Redis, checkpoint: &Checkpoint) -> Scope {
+    redis.scope_of_partition(checkpoint.partition)
 }

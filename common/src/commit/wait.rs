@@ -8,8 +8,10 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use crate::cache::{Urgency, Writer, Written};
-use crate::model::{Change, Checkpoint, Partition, PartitionSurvey, Stamp, StoreError, StoreResult, Survey};
+use crate::cache::{Accepted, Writer};
+use crate::model::{
+    Change, Checkpoint, Durability, Partition, PartitionSurvey, Stamp, StoreError, StoreResult, Survey,
+};
 use crate::service::{Batcher, Retry};
 use crate::store::{Script, Signal, Store};
 
@@ -39,15 +41,16 @@ impl CommitWatch {
     }
 
     /// Waits until MySQL has reached each result's checkpoint, in the same generation.
-    pub async fn write_and_wait(&self, writer: &Writer, changes: &[Change]) -> StoreResult<Vec<Written>> {
+    pub async fn write_and_wait(&self, writer: &Writer, changes: &[Change]) -> StoreResult<Vec<Accepted>> {
         // From before the write, so that no signal is missed.
         let mut signals = self.signals.subscribe();
-        let written = writer.write(changes, Urgency::Awaited).await?;
+        let accepted = writer.write(changes, Durability::Committed).await?;
+        let written = || accepted.iter().filter_map(Accepted::written);
         // Repeats may be in MySQL already, and then no signal will come.
-        if written.iter().all(|written| !written.changed) {
+        if written().all(|written| !written.changed) {
             signals.mark_changed();
         }
-        let mut wanted: Vec<Checkpoint> = written.iter().map(|written| written.durable_at).collect();
+        let mut wanted: Vec<Checkpoint> = written().map(|written| written.durable_at).collect();
         let looks = async {
             while !wanted.is_empty() {
                 let _ = tokio::time::timeout(LOOK_INTERVAL, signals.changed()).await;
@@ -59,9 +62,10 @@ impl CommitWatch {
                 }
                 wanted.retain(|wanted| reached[wanted.partition.index()].stamp < wanted.stamp);
             }
-            Ok(written)
+            Ok(())
         };
-        tokio::time::timeout(COMMIT_TIMEOUT, looks).await.unwrap_or(Err(StoreError::NotCommittedYet))
+        tokio::time::timeout(COMMIT_TIMEOUT, looks).await.unwrap_or(Err(StoreError::NotCommittedYet))?;
+        Ok(accepted)
     }
 }
 
@@ -71,7 +75,7 @@ async fn read_checkpoints(store: Store, waiters: Vec<()>) -> StoreResult<Vec<Arc
 
 /// Hurries consumers until the Redis that is in use holds no entry up to `through` of any partition.
 /// Gives what both servers showed then.
-pub(crate) async fn for_entries(
+async fn for_entries(
     store: &Store,
     through: impl Fn(&PartitionSurvey) -> Stamp,
 ) -> StoreResult<(Survey, Vec<Checkpoint>)> {
@@ -91,6 +95,40 @@ pub(crate) async fn for_entries(
     }
 }
 
+/// For background work: waits a while until every entry up to the stamp is in MySQL.
+pub(crate) async fn for_commits(store: &Store, through: Stamp) -> StoreResult<()> {
+    let waited = tokio::time::timeout(COMMIT_TIMEOUT, for_entries(store, |_| through)).await;
+    let (survey, _) = waited.map_err(|_| StoreError::NotCommittedYet)??;
+    if survey.is_open() { Ok(()) } else { Err(StoreError::Closed) }
+}
+
+/// Waits until no queue holds an item that was parked by the time of `start`. Gives what Redis showed then.
+async fn for_items(store: &Store, start: &Survey) -> StoreResult<Survey> {
+    let mut retry = Retry::new(Duration::from_millis(5), Duration::from_millis(50));
+    let is_earlier = |partition: &PartitionSurvey| {
+        let clock_then = start.partitions[partition.partition.index()].clock;
+        partition.oldest_queued.is_some_and(|oldest| oldest <= clock_then)
+    };
+    loop {
+        let survey = store.survey().await?;
+        if !survey.any(is_earlier) {
+            return Ok(survey);
+        }
+        retry.wait().await;
+    }
+}
+
+/// Waits a while until all writes that were queued before the call are applied.
+pub async fn for_queued(store: &Store) -> StoreResult<()> {
+    let start = store.deadline().limit(store.survey()).await?;
+    if start.queued() > 0 {
+        let patience = store.database.usage().timeout_or(CATCH_UP_TIMEOUT);
+        let waited = tokio::time::timeout(patience, for_items(store, &start)).await;
+        waited.map_err(|_| StoreError::QueueNotApplied)??;
+    }
+    Ok(())
+}
+
 pub enum Drained {
     Arrived,
     /// The entries arrived, but Redis may have lost others before.
@@ -101,12 +139,17 @@ pub enum Drained {
 
 /// Waits for all that was accepted by the time of `start`. Later writes do not prolong the wait; an outage does.
 pub async fn drain(store: &Store, start: &Survey) -> Drained {
-    let through = |partition: &PartitionSurvey| {
-        let then = &start.partitions[partition.partition.index()];
-        then.last.max(then.oldest.unwrap_or_default())
+    let wait = async || {
+        // An item's entries are stamped when it is applied.
+        let applied = if start.queued() > 0 { &for_items(store, start).await? } else { start };
+        let through = |partition: &PartitionSurvey| {
+            let then = &applied.partitions[partition.partition.index()];
+            then.last.max(then.oldest.unwrap_or_default())
+        };
+        for_entries(store, through).await
     };
     let (survey, checkpoints) = loop {
-        match for_entries(store, through).await {
+        match wait().await {
             Ok(seen) => break seen,
             Err(_) => tokio::time::sleep(Duration::from_millis(250)).await,
         }

@@ -15,6 +15,8 @@ use crate::store::Store;
 
 /// Beyond the flush interval, and beyond the time that a frozen consumer can hold a partition.
 const STALLED_AFTER: Duration = Duration::from_secs(20);
+/// A full queue takes about this long to apply.
+const QUEUE_STALLED_AFTER: Duration = Duration::from_mins(1);
 /// For a command. MySQL gets half of it, as it does of a request's time.
 const TIMEOUT: Duration = Duration::from_secs(10);
 const RECENT: Duration = Duration::from_secs(10);
@@ -22,8 +24,10 @@ const JUST_COMMITTED: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Status {
-    /// Entries that are not yet committed.
+    /// Entries that are not yet committed, and queued writes.
     pub backlog: u64,
+    /// Queued writes that a consumer has yet to apply.
+    pub queued: u64,
     /// Nodes that cannot be evicted, because their changes are recent.
     pub pinned: u64,
     pub generation: i64,
@@ -96,6 +100,7 @@ pub async fn status(store: &Store) -> StoreResult<Status> {
     let longest_lag = survey.partitions.iter().filter_map(commit_lag).max().unwrap_or_default();
     Ok(Status {
         backlog: survey.backlog(),
+        queued: survey.queued(),
         pinned: survey.pinned(),
         generation: survey.generation().0,
         entries_committed: survey.partitions.iter().map(|partition| partition.entries_committed).sum(),
@@ -157,6 +162,9 @@ fn problems(survey: &Survey) -> Vec<String> {
         problems
             .push(format!("an entry of partition {} has waited {waited} s for its commit", worst.partition));
     }
+    if let Some(age) = survey.oldest_queued_age().filter(|&age| age > QUEUE_STALLED_AFTER) {
+        problems.push(format!("a queued write has waited {} s to be applied", age.as_secs()));
+    }
     if survey.any(|partition| partition.refused_at.is_some_and(|at| partition.now.since(at) < RECENT)) {
         problems.push(
             "writes were just refused: the backlog, the pinned nodes or their memory reached a limit".into(),
@@ -189,6 +197,7 @@ mod tests {
             (PartitionSurvey { lost: 3, ..healthy() }, "3 entries were removed"),
             (PartitionSurvey { error: Some("no".into()), ..healthy() }, "commits fail: no"),
             (PartitionSurvey { oldest: seconds_ago(21), ..healthy() }, "has waited 21 s"),
+            (PartitionSurvey { oldest_queued: seconds_ago(61), ..healthy() }, "queued write has waited 61 s"),
             (PartitionSurvey { refused_at: seconds_ago(9), ..healthy() }, "writes were just refused"),
         ] {
             let found = problems(&Survey { partitions: vec![partition] });

@@ -94,6 +94,16 @@ pub struct Change {
     pub linked: bool,
 }
 
+/// When a write is answered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Durability {
+    Queued,
+    #[default]
+    Buffered,
+    Committed,
+}
+
 /// A pair's state, and when it came about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LastChange {

@@ -28,6 +28,12 @@ impl EntryId {
     }
 }
 
+impl From<Stamp> for EntryId {
+    fn from(stamp: Stamp) -> Self {
+        Self { milliseconds: stamp.0.unsigned_abs() / 1000, sequence: stamp.0.unsigned_abs() % 1000 }
+    }
+}
+
 impl TryFrom<String> for EntryId {
     type Error = std::num::ParseIntError;
 
@@ -52,9 +58,16 @@ pub enum DecodeError {
     Malformed(String),
 }
 
-pub fn encode(change: &Change) -> Vec<u8> {
-    let Pair { relation, actor, target } = &change.pair;
-    rmp_serde::to_vec(&(VERSION, relation, actor, target, change.linked)).expect("strings always encode")
+pub fn encode(pair: &Pair, linked: bool) -> Vec<u8> {
+    let Pair { relation, actor, target } = pair;
+    rmp_serde::to_vec(&(VERSION, relation, actor, target, linked)).expect("strings always encode")
+}
+
+/// What a pair's two entries have in common: all but the last byte. It names the pair in the queue.
+pub(crate) fn stem(pair: &Pair) -> Vec<u8> {
+    let mut entry = encode(pair, true);
+    entry.pop();
+    entry
 }
 
 pub fn decode(payload: &[u8]) -> Result<Change, DecodeError> {
@@ -92,7 +105,7 @@ mod tests {
         let change = decode(VERSION_1).unwrap();
         assert_eq!((change.pair.actor.as_str(), change.pair.target.as_str()), ("ann", "17"));
         assert!(change.linked);
-        assert_eq!(encode(&change), VERSION_1);
+        assert_eq!(encode(&change.pair, true), VERSION_1);
     }
 
     #[test]

@@ -41,7 +41,9 @@ pub enum StoreError {
     #[error("Redis or MySQL did not answer in time")]
     TimedOut,
     #[error("too many requests are waiting for Redis or MySQL")]
-    QueueFull,
+    Overloaded,
+    #[error("earlier queued writes must be applied first, and a consumer has not done that yet")]
+    QueueNotApplied,
     #[error("the write is in Redis and not yet in MySQL")]
     NotCommittedYet,
     /// The write was applied to a cache that has since been discarded.

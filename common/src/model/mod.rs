@@ -13,13 +13,13 @@ mod stamp;
 mod survey;
 
 pub use cause::Cause;
-pub use edge::{Change, Edge, FinalState, LastChange, Node, Pair, Role, RowChange};
+pub use edge::{Change, Durability, Edge, FinalState, LastChange, Node, Pair, Role, RowChange};
 pub use error::{MysqlError, StoreError, StoreResult};
 pub use id::{Id, IdError};
 pub use page::{Link, Page};
 pub use partition::{Checkpoint, Generation, Identity, Partition, Partitions, Ticket};
-pub use question::{Answer, Question};
+pub use question::{Answer, BestEffortAnswer, PairState, Question};
 pub use relation::{Rate, Relation, RelationRule, Relations, Visibility};
 pub(crate) use stamp::Score;
 pub use stamp::Stamp;
-pub use survey::{PartitionState, PartitionSurvey, Survey};
+pub use survey::{PartitionState, PartitionSurvey, Survey, process_name};

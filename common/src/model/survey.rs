@@ -4,6 +4,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{Cause, Generation, Partition, Stamp};
 
+/// Ends the name of every process that knows of the queue. Those of the first release do not.
+const KNOWS_QUEUE: &str = "-q";
+
+/// The name by which a process announces itself in Redis.
+pub fn process_name() -> String {
+    format!("{}-{:08x}{KNOWS_QUEUE}", std::process::id(), rand::random::<u32>())
+}
+
 /// All partitions as Redis sees them.
 #[derive(Debug)]
 pub struct Survey {
@@ -30,8 +38,13 @@ pub struct PartitionSurvey {
     pub oldest: Option<Stamp>,
     pub pinned: u64,
     pub held_bytes: f64,
-    pub ingests: u64,
+    /// The items of the queue. Only the first partition of a scope has one.
+    pub queued: u64,
+    pub oldest_queued: Option<Stamp>,
+    /// The generation that a recovery was about to begin when it chose to keep the queue.
+    pub queue_kept_for: Option<Generation>,
     /// The names of those that are alive.
+    pub ingests: Vec<String>,
     pub consumers: Vec<String>,
     pub entries_committed: u64,
     pub rows_written: u64,
@@ -74,8 +87,25 @@ impl Survey {
         self.partitions.iter().any(test)
     }
 
+    /// Entries and queued writes.
     pub fn backlog(&self) -> u64 {
-        self.partitions.iter().map(|partition| partition.backlog).sum()
+        self.partitions.iter().map(|partition| partition.backlog + partition.queued).sum()
+    }
+
+    pub fn queued(&self) -> u64 {
+        self.partitions.iter().map(|partition| partition.queued).sum()
+    }
+
+    pub fn oldest_queued_age(&self) -> Option<Duration> {
+        let age = |partition: &PartitionSurvey| Some(partition.now.since(partition.oldest_queued?));
+        self.partitions.iter().filter_map(age).max()
+    }
+
+    /// Whether a process is alive that would write past the queue.
+    pub fn has_process_without_queue(&self) -> bool {
+        self.any(|partition| {
+            partition.ingests.iter().chain(&partition.consumers).any(|name| !name.ends_with(KNOWS_QUEUE))
+        })
     }
 
     pub fn pinned(&self) -> u64 {

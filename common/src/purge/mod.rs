@@ -5,6 +5,7 @@ mod run;
 
 pub use self::progress::{Purge, find, recent};
 pub use self::run::run_purges;
+use crate::commit::wait;
 use crate::model::{Node, Stamp, StoreError, StoreResult};
 use crate::service::{BacklogSettings, random_token};
 use crate::store::{Script, Store};
@@ -13,6 +14,8 @@ static RAISE_CLOCK: Script<Stamp, ()> = Script::new(include_str!("raise_clock.lu
 
 /// `limits` are those of live writes. The purge keeps to a share of them, or of the ingests' if those are lower.
 pub async fn start(store: &Store, nodes: &[Node], limits: BacklogSettings) -> StoreResult<Purge> {
+    // An item gets its time when it is applied, so an earlier one would otherwise outlive the purge.
+    wait::for_queued(store).await?;
     let mut deadline = store.deadline();
     loop {
         if let Some(purge) = deadline.attempt(accept(store, nodes, limits)).await? {
@@ -21,18 +24,14 @@ pub async fn start(store: &Store, nodes: &[Node], limits: BacklogSettings) -> St
     }
 }
 
-async fn accept(store: &Store, nodes: &[Node], mut limits: BacklogSettings) -> StoreResult<Purge> {
+async fn accept(store: &Store, nodes: &[Node], limits: BacklogSettings) -> StoreResult<Purge> {
     let survey = store.survey().await?;
     if !survey.is_open() {
         return Err(StoreError::Closed);
     }
     // No change so far is above the cutoff, and every change after the script will be.
-    let mut cutoff = Stamp::default();
-    for partition in &survey.partitions {
-        cutoff = cutoff.max(partition.clock).max(partition.now);
-        limits.max_backlog = limits.max_backlog.min(partition.max_backlog.unwrap_or(u32::MAX));
-        limits.max_pinned = limits.max_pinned.min(partition.max_pinned.unwrap_or(u32::MAX));
-    }
+    let times = survey.partitions.iter().flat_map(|partition| [partition.clock, partition.now]);
+    let (cutoff, limits) = (times.max().unwrap_or_default(), limits.within_those_of_ingests(&survey));
     RAISE_CLOCK.call_in_every_scope(&store.redis, &cutoff).await?;
     let purge = Purge { id: random_token(), cutoff, removed: 0, is_done: false, limits };
     let _turn = store.database.side_turn().await;

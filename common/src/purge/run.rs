@@ -7,16 +7,14 @@ use std::sync::Arc;
 
 use super::progress::{self, Purge};
 
-use crate::cache::{Cache, Urgency, Write, WriteLimits, WriteTerms};
-use crate::commit::{COMMIT_TIMEOUT, wait};
+use crate::cache::{CHANGES_PER_CALL, Cache, Purpose, Write, WriteLimits, WriteTerms};
+use crate::commit::wait;
 use crate::edges::{LinkRange, links};
 use crate::import;
-use crate::model::{Change, Id, Link, Node, Stamp, StoreError, StoreResult};
-use crate::store::{NamedLock, Session, Store, database_row};
+use crate::model::{Change, Durability, Id, Link, Node, Stamp, StoreError, StoreResult};
+use crate::store::{NamedLock, Session, database_row};
 
 const EDGES_PER_PAGE: usize = 1000;
-/// Live requests wait behind each call.
-const EDGES_PER_CALL: usize = 200;
 /// A purge adds nothing while the backlog is above one part in this many of its limits.
 const PARTS_OF_BACKLOG: u64 = 4;
 /// They take turns, so that a large one does not hold up the rest.
@@ -65,7 +63,7 @@ impl Position {
         if import::marked_relations(session).await?.contains(&node.relation) {
             return Ok(false);
         }
-        wait_for_commits(&cache.store, purge.cutoff.max(self.written_through)).await?;
+        wait::for_commits(&cache.store, purge.cutoff.max(self.written_through)).await?;
         let after = self.after.take().filter(|(of, _)| *of == node).map(|(_, link)| link);
         let top = Link(Stamp(purge.cutoff.0 + 1), Id::stored(""));
         let range =
@@ -84,7 +82,7 @@ impl Position {
 
         let mut last = after;
         let mut has_changed = false;
-        for links in page.chunks(EDGES_PER_CALL) {
+        for links in page.chunks(CHANGES_PER_CALL) {
             let changes =
                 links.iter().map(|Link(_, peer)| Change { pair: node.pair_with(peer), linked: false });
             match self.unlink(cache, purge, changes.collect()).await {
@@ -112,11 +110,15 @@ impl Position {
         let mut has_changed = false;
         for (scope, changes) in redis.split(changes, |change| &change.pair.actor).by_scope {
             let limits = WriteLimits::new(redis, scope, purge.limits, &server).divided_by(PARTS_OF_BACKLOG);
-            let calls = WriteTerms { scope, limits: Arc::new(limits.into()), cutoff: Some(purge.cutoff) }
-                .start_calls(cache);
-            let mut write = Write::new(&calls, &changes, Urgency::Normal);
+            let calls = WriteTerms {
+                scope,
+                limits: Arc::new(limits.into()),
+                purpose: Purpose::Purge { cutoff: purge.cutoff },
+            }
+            .start_calls(cache);
+            let mut write = Write::new(&calls, &changes, Durability::Buffered);
             let result = cache.look_aside(&mut write, None, cache.store.deadline()).await;
-            for written in write.written.iter().flatten() {
+            for written in write.written() {
                 self.written_through = self.written_through.max(written.durable_at.stamp);
                 has_changed |= written.changed;
             }
@@ -124,10 +126,4 @@ impl Position {
         }
         Ok(has_changed)
     }
-}
-
-async fn wait_for_commits(store: &Store, through: Stamp) -> StoreResult<()> {
-    let waited = tokio::time::timeout(COMMIT_TIMEOUT, wait::for_entries(store, |_| through)).await;
-    let (survey, _) = waited.map_err(|_| StoreError::NotCommittedYet)??;
-    if survey.is_open() { Ok(()) } else { Err(StoreError::Closed) }
 }

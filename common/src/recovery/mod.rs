@@ -2,6 +2,7 @@
 
 mod diagnosis;
 mod pause;
+mod queues;
 mod recover;
 mod repartition;
 mod serving;

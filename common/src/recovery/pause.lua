@@ -9,6 +9,6 @@ for number = scope.first, scope.last do
   if partition.state == 'foreign' then partitions.refuse_as_closed() end
   if not input.only_below or (partition.state == 'open' and partition.generation < input.only_below) then
     redis.call('HSET', partition.meta, 'state', 'paused', 'token', input.token, 'cause', input.cause,
-      'server', partitions.server(), 'database', scope.database)
+      'server', partitions.server(), 'database', partitions.database_field(partition.has_queue))
   end
 end

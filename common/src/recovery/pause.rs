@@ -5,16 +5,18 @@ use serde::Serialize;
 use crate::commit::stream::Entries;
 use crate::model::entry::{Entry, EntryId};
 use crate::model::{Cause, Generation, Partition, Stamp, StoreResult};
+use crate::queue::page::{ITEMS_PER_PAGE, Items};
 use crate::service::random_token;
-use crate::store::{Module, Redis, STREAMS, Script};
+use crate::store::{ITEMS, Module, Redis, STREAMS, Scope, Script};
 
 const PAUSED: Module = Module("paused", include_str!("paused.lua"));
 static PAUSE: Script<Pause, ()> = Script::new(include_str!("pause.lua"), &[]);
 static LEFTOVERS: Script<Leftovers, Entries> = Script::new(include_str!("leftovers.lua"), &[STREAMS, PAUSED]);
 static REOPEN: Script<Reopen, ()> = Script::new(include_str!("reopen.lua"), &[STREAMS, PAUSED]);
+static QUEUE: Script<Queue, Items> = Script::new(include_str!("queue.lua"), &[ITEMS, PAUSED]);
 static RETIRE: Script<Retire, bool> = Script::new(include_str!("retire.lua"), &[PAUSED]);
 
-const LEFTOVERS_PER_CALL: usize = 5000;
+const LEFTOVERS_PER_CALL: usize = 1000;
 
 #[derive(Serialize)]
 struct Pause {
@@ -32,11 +34,20 @@ struct Leftovers {
 }
 
 #[derive(Serialize)]
+struct Queue {
+    token: String,
+    after: Stamp,
+    count: usize,
+    keep_for: Option<Generation>,
+}
+
+#[derive(Serialize)]
 struct Reopen {
     token: String,
     generation: Generation,
     clock: Stamp,
     checkpoints: Vec<Stamp>,
+    dropped_queues: Vec<Partition>,
 }
 
 #[derive(Serialize)]
@@ -48,12 +59,13 @@ struct Retire {
 pub struct Paused<'a> {
     redis: &'a Redis,
     token: String,
+    dropped_queues: Vec<Partition>,
 }
 
 pub async fn pause(redis: &Redis, cause: Cause) -> StoreResult<Paused<'_>> {
     let input = Pause { token: random_token(), cause, only_below: None };
     PAUSE.call_in_every_scope(redis, &input).await?;
-    Ok(Paused { redis, token: input.token })
+    Ok(Paused { redis, token: input.token, dropped_queues: Vec::new() })
 }
 
 /// Stops a deposed server from serving. It spares partitions that were reopened meanwhile.
@@ -70,10 +82,28 @@ impl Paused<'_> {
         Ok(LEFTOVERS.call(self.redis, self.redis.scope_of_partition(partition), &input).await?.into())
     }
 
+    /// The next items of the scope's queue.
+    pub async fn queued(&self, scope: Scope, after: Stamp) -> StoreResult<Vec<Entry>> {
+        let input = Queue { token: self.token.clone(), after, count: ITEMS_PER_PAGE, keep_for: None };
+        Ok(QUEUE.call(self.redis, scope, &input).await?.into())
+    }
+
+    /// Call before the generation is committed. If we die then, this Redis looks outdated, and is not.
+    pub async fn keep_queue(&self, scope: Scope, next: Generation) -> StoreResult<()> {
+        let input = Queue { token: self.token.clone(), after: Stamp(0), count: 0, keep_for: Some(next) };
+        QUEUE.call(self.redis, scope, &input).await.map(drop)
+    }
+
+    /// The reopening will clear it.
+    pub fn drop_queue(&mut self, scope: Scope) {
+        self.dropped_queues.push(self.redis.first_partition(scope));
+    }
+
     /// `clock` must be above every stamp so far, and is the same for all: their watermarks start from it.
     pub async fn reopen(self, generation: Generation, clock: Stamp, stamps: Vec<Stamp>) -> StoreResult<()> {
-        let input = Reopen { token: self.token, generation, clock, checkpoints: stamps };
-        REOPEN.call_in_every_scope(self.redis, &input).await.map(drop)
+        let Self { redis, token, dropped_queues } = self;
+        let input = Reopen { token, generation, clock, checkpoints: stamps, dropped_queues };
+        REOPEN.call_in_every_scope(redis, &input).await.map(drop)
     }
 
     /// Removes the partitions, which must be empty.

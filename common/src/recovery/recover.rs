@@ -10,6 +10,7 @@ use strum::VariantArray;
 
 use super::diagnosis::{diagnose, is_outdated};
 use super::pause::{Paused, pause, pause_if_below};
+use super::queues;
 use crate::commit::batch::Batch;
 use crate::commit::dead_letters;
 use crate::model::entry;
@@ -146,16 +147,19 @@ async fn recover_under_lock(store: &Store, session: &mut Session) -> StoreResult
     };
     announce(cause, &survey);
 
-    let paused = pause(redis, cause).await?;
+    let mut paused = pause(redis, cause).await?;
     // Only now do the streams stand still.
     let survey = store.survey().await?;
+    let generation = Generation(newest_generation(&locked).max(survey.generation()).0 + 1);
     let mut batch = Batch::default();
+    batch.dead_letters =
+        queues::keep_or_set_aside(redis, &mut paused, &mut transaction, (&survey, &locked), generation)
+            .await?;
     for (partition, checkpoint) in survey.partitions.iter().zip(&mut locked) {
         let is_outdated = is_outdated(partition, checkpoint);
         commit_leftovers(&paused, &mut transaction, checkpoint, is_outdated, &mut batch).await?;
     }
 
-    let generation = Generation(newest_generation(&locked).max(survey.generation()).0 + 1);
     locked.iter_mut().for_each(|checkpoint| checkpoint.generation = generation);
     checkpoints::save(&mut transaction, &locked).await?;
     database_row::note_recovery(&mut transaction, &redis.database_id, &redis.keys.prefix).await?;
@@ -201,17 +205,17 @@ async fn commit_leftovers(
 ) -> StoreResult<()> {
     let mut after = None;
     loop {
-        let entries = paused.leftovers(checkpoint.partition, after).await?;
+        let mut entries = paused.leftovers(checkpoint.partition, after).await?;
         let Some(last) = entries.last() else { return Ok(()) };
         after = Some(last.id);
         if is_outdated {
             // Entries from before the last recovery could undo a `committed` write that came after it.
-            for entry in entries.iter().filter(|entry| entry.id.stamp() > checkpoint.stamp) {
-                // What cannot be decoded was most likely set aside, and counted, by the last recovery.
-                batch.dead_letters += u64::from(entry::decode(&entry.payload).is_ok());
-                let reason = "was written to a Redis that had been replaced";
-                dead_letters::add(transaction, checkpoint.partition, entry, reason).await?;
-            }
+            entries.retain(|entry| entry.id.stamp() > checkpoint.stamp);
+            // What cannot be decoded was most likely set aside, and counted, by the last recovery.
+            let readable = entries.iter().filter(|entry| entry::decode(&entry.payload).is_ok());
+            batch.dead_letters += readable.count() as u64;
+            let reason = "was written to a Redis that had been replaced";
+            dead_letters::add(transaction, checkpoint.partition, &entries, reason).await?;
         } else {
             batch.add(transaction, checkpoint, &entries).await?;
             batch.write(transaction).await?;

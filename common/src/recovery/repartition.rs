@@ -50,7 +50,7 @@ pub async fn repartition(store: &Store, wanted: Partitions) -> StoreResult<()> {
 }
 
 fn check_drained_and_stopped(survey: &Survey, checkpoints: &[Checkpoint]) -> StoreResult<()> {
-    if survey.any(|partition| partition.ingests > 0 || !partition.consumers.is_empty()) {
+    if survey.any(|partition| !partition.ingests.is_empty() || !partition.consumers.is_empty()) {
         return refuse(format!("an ingest or a consumer was running in the last 5 s; {STEPS}"));
     }
     if survey.backlog() > 0 {

@@ -75,7 +75,7 @@ impl<Job: Send + 'static, Reply: Send + 'static> Batcher<Job, Reply> {
     /// The call that serves the job begins after this one does.
     pub async fn submit(&self, job: Job) -> StoreResult<Reply> {
         let (sender, reply) = oneshot::channel();
-        self.queue.try_send((job, sender)).map_err(|_| StoreError::QueueFull)?;
+        self.queue.try_send((job, sender)).map_err(|_| StoreError::Overloaded)?;
         // The sender is dropped only as the process ends.
         reply.await.map_err(|_| StoreError::TimedOut)?
     }

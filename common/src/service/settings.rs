@@ -10,7 +10,7 @@ use std::time::Duration;
 use clap::{Args, value_parser};
 use url::Url;
 
-use crate::model::{Rate, RelationRule, Relations, StoreError, StoreResult};
+use crate::model::{Rate, RelationRule, Relations, StoreError, StoreResult, Survey};
 
 const DEFAULT_PREFIX: &str = "ls";
 const MAX_CERTIFICATE_FILE_BYTES: u64 = 4 * 1024 * 1024;
@@ -117,7 +117,7 @@ pub struct CacheSettings {
 
 #[derive(Args, Clone, Copy, Debug, serde::Serialize)]
 pub struct BacklogSettings {
-    /// Writes are refused while this many entries wait for their commit
+    /// Writes are refused while this many wait for MySQL
     #[arg(long, env = "LIKESTREAM_MAX_BACKLOG", default_value_t = 500_000, value_name = "N")]
     #[arg(value_parser = value_parser!(u32).range(1..))]
     pub max_backlog: u32,
@@ -126,6 +126,19 @@ pub struct BacklogSettings {
     #[arg(long, env = "LIKESTREAM_MAX_PINNED", default_value_t = 1_500_000, value_name = "N")]
     #[arg(value_parser = value_parser!(u32).range(1..))]
     pub max_pinned: u32,
+}
+
+impl BacklogSettings {
+    pub(crate) const UNLIMITED: Self = Self { max_backlog: u32::MAX, max_pinned: u32::MAX };
+
+    /// For background work, which must keep within what the ingests have announced.
+    pub(crate) fn within_those_of_ingests(mut self, survey: &Survey) -> Self {
+        for partition in &survey.partitions {
+            self.max_backlog = self.max_backlog.min(partition.max_backlog.unwrap_or(u32::MAX));
+            self.max_pinned = self.max_pinned.min(partition.max_pinned.unwrap_or(u32::MAX));
+        }
+        self
+    }
 }
 
 #[derive(Args, Clone, Debug)]

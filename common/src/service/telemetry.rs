@@ -45,6 +45,8 @@ pub fn record_survey(survey: &Survey) {
     let closed = partitions.iter().filter(|partition| partition.state != PartitionState::Open).count();
     gauge!("likestream_backlog_entries").set(survey.backlog() as f64);
     gauge!("likestream_oldest_entry_age_seconds").set(survey.oldest_age().unwrap_or_default());
+    gauge!("likestream_queued_writes").set(survey.queued() as f64);
+    gauge!("likestream_oldest_queued_age_seconds").set(survey.oldest_queued_age().unwrap_or_default());
     gauge!("likestream_pinned_nodes").set(survey.pinned() as f64);
     gauge!("likestream_held_bytes").set(partitions.iter().map(|partition| partition.held_bytes).sum::<f64>());
     gauge!("likestream_closed_partitions").set(closed as f64);
@@ -62,7 +64,15 @@ fn describe() {
     );
     describe_counter!("likestream_writes_total", "Applied events, by whether they changed anything");
     describe_gauge!("likestream_backlog_limit_entries", "The backlog at which writes are refused");
-    describe_gauge!("likestream_backlog_entries", "Entries that are not yet in MySQL");
+    describe_gauge!("likestream_backlog_entries", "Entries and queued writes that are not yet in MySQL");
+    describe_gauge!("likestream_queued_writes", "Queued writes that a consumer has yet to apply");
+    describe_gauge!("likestream_oldest_queued_age_seconds", "How long the oldest queued write has waited");
+    describe_counter!("likestream_parked_total", "Events that were put into the queue");
+    describe_counter!("likestream_unparked_total", "Queued writes that a consumer applied");
+    describe_counter!(
+        "likestream_degraded_reads_total",
+        "Best-effort reads, by the store that they did without"
+    );
     describe_gauge!("likestream_oldest_entry_age_seconds", "How long the oldest entry has waited");
     describe_gauge!("likestream_pinned_nodes", "Nodes that cannot be evicted yet");
     describe_gauge!("likestream_held_bytes", "Estimate of Redis memory that cannot be evicted yet");

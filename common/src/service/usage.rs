@@ -63,6 +63,12 @@ pub(crate) struct Deadline {
 }
 
 impl Deadline {
+    /// A quarter of the time that is left, for a first way when there is a second.
+    pub fn shortened(self) -> Self {
+        let now = Instant::now();
+        Self { at: now + self.at.saturating_duration_since(now) / 4, ..self }
+    }
+
     pub async fn limit<T>(&self, step: impl Future<Output = StoreResult<T>>) -> StoreResult<T> {
         timeout_at(self.at, step).await.unwrap_or_else(|_| Err(self.cause_of_delay()))
     }

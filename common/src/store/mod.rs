@@ -16,7 +16,7 @@ pub use self::mysql::Database;
 pub(crate) use self::mysql::{NamedLock, Query, Session, Transaction, column, sql};
 pub use self::redis::Signal;
 pub(crate) use self::redis::{
-    KeyNames, Module, NodeKey, NodeName, OrFalse, Redis, STREAMS, Scope, Script, ServerInfo,
+    ITEMS, KeyNames, Module, NodeKey, NodeName, OrFalse, Redis, STREAMS, Scope, Script, ServerInfo,
 };
 pub use self::schema::Migrated;
 use crate::model::{Partitions, StoreError, StoreResult};
@@ -54,6 +54,11 @@ impl Store {
         Self::connect(settings, usage, true).await
     }
 
+    /// What the Redis user lacks for this release, with the line that grants it.
+    pub async fn missing_permissions(&self) -> StoreResult<Option<String>> {
+        self.redis.missing_permissions().await
+    }
+
     pub fn partitions(&self) -> Partitions {
         self.redis.partitions()
     }
@@ -76,6 +81,9 @@ impl Store {
         let server = redis.check_reachable().await?;
         if is_service && let Some(unfitness) = server.unfitness() {
             return Err(StoreError::Setup(unfitness));
+        }
+        if is_service && let Some(advice) = redis.missing_permissions().await? {
+            return Err(StoreError::Setup(advice));
         }
         // A service looks at both sides before it claims either, so that a refused start leaves no trace.
         database_row::check_prefix(&mut session, &settings.prefix, false).await?;

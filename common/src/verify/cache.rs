@@ -13,8 +13,8 @@ use crate::model::{Generation, Id, Link, Node, Stamp, StoreError, StoreResult};
 use crate::service::Retry;
 use crate::store::{NodeKey, Scope, Session, Store};
 
-/// Sets are read whole, so few go into one script call.
-const SETS_PER_CALL: usize = 50;
+/// Sets are read whole, so few are held at a time.
+const SETS_AT_A_TIME: usize = 50;
 /// Busy keys are tried again at the end, up to this many of them.
 const MAX_DEFERRED: usize = 10_000;
 /// With growing waits this is about two seconds, by when a quiet node has settled.
@@ -70,10 +70,10 @@ impl<'a> CacheCheck<'a> {
             return Ok(None);
         };
         let mut findings = Findings::default();
-        for (which, per_call) in [(NodeKey::Counter, 1000), (NodeKey::Set, SETS_PER_CALL)] {
+        for (which, at_a_time) in [(NodeKey::Counter, 1000), (NodeKey::Set, SETS_AT_A_TIME)] {
             let nodes = keys.iter().filter(|(_, key)| *key == which).map(|(node, _)| node.clone());
             for nodes in self.store.redis.split(nodes, |node| &node.id).by_scope.into_values() {
-                for nodes in nodes.chunks(per_call) {
+                for nodes in nodes.chunks(at_a_time) {
                     self.compare(nodes, which, &mut findings).await?;
                 }
             }

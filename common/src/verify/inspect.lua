@@ -1,13 +1,15 @@
 -- Shows what is cached for some nodes, without renewing their TTL.
 --   input  {nodes = {{partition, name}}, with_sets, since? (a ticket)}
---   reply  {ticket, nodes = for each {is_settled, count?, floor?, members}}
+--   reply  {ticket, nodes = for each of the first few {is_settled, count?, floor?, members}}
 -- A node is settled when all its changes are in MySQL. A busy node's members are left out.
 -- With `since`, it is settled only if it has surely not changed since that ticket was seen.
 
 local call, partitions, sets = require 'call', require 'partitions', require 'sets'
 local input = call.input
 
-local replies = {}
+-- Keeps one call to a few milliseconds. A node costs as much as several members.
+local NODE_COST = 6
+local replies, budget = {}, 2500
 for index, wanted in ipairs(input.nodes) do
   local partition = partitions.open(wanted.partition)
   local pin = partitions.pin(partition, wanted.name)
@@ -20,11 +22,13 @@ for index, wanted in ipairs(input.nodes) do
     local floor_stamp, floor_peer = sets.read_floor(set)
     reply.floor = floor_stamp and { floor_stamp, floor_peer }
     local members = redis.call('ZRANGE', set, 0, -1, 'WITHSCORES')
+    budget = budget - #members / 2
     for position = 1, #members, 2 do
       local score = tonumber(members[position + 1])
       if score ~= 0 then reply.members[#reply.members + 1] = { score, members[position] } end
     end
   end
-  replies[index] = reply
+  replies[index], budget = reply, budget - NODE_COST
+  if budget <= 0 then break end
 end
 return { ticket = partitions.ticket, nodes = replies }

@@ -39,9 +39,17 @@ pub(super) async fn inspect(
     with_sets: bool,
     since: Option<Ticket>,
 ) -> StoreResult<Inspected> {
-    let input =
-        Inspect { nodes: nodes.iter().map(|node| redis.keys.node_name(node)).collect(), with_sets, since };
-    INSPECT.call(redis, redis.scope_of(&nodes[0].id), &input).await
+    let scope = redis.scope_of(&nodes[0].id);
+    let call = async |rest: &[Node]| {
+        let nodes = rest.iter().map(|node| redis.keys.node_name(node)).collect();
+        INSPECT.call(redis, scope, &Inspect { nodes, with_sets, since }).await
+    };
+    // The first call's ticket speaks for all, since an older one can only make a node seem busy.
+    let mut inspected = call(nodes).await?;
+    while inspected.nodes.len() < nodes.len() {
+        inspected.nodes.extend(call(&nodes[inspected.nodes.len()..]).await?.nodes);
+    }
+    Ok(inspected)
 }
 
 pub struct Counts {

@@ -18,9 +18,10 @@ const MAX_BODY_BYTES: usize = 1024 * 1024;
 /// A body's share of the bytes that all requests may hold. Keep it for as long as what was parsed from the body.
 pub type Share = Option<OwnedSemaphorePermit>;
 
-pub struct JsonBody<T>(pub T, pub Share);
+/// A body that is declared as JSON, and not yet parsed.
+pub struct RawJson(pub Vec<u8>, pub Share);
 
-impl<T: DeserializeOwned> FromRequest<Arc<App>> for JsonBody<T> {
+impl FromRequest<Arc<App>> for RawJson {
     type Rejection = Problem;
 
     async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Problem> {
@@ -30,16 +31,35 @@ impl<T: DeserializeOwned> FromRequest<Arc<App>> for JsonBody<T> {
                 "send the header `Content-Type: application/json`",
             ));
         }
-        let (bytes, share) = read_in_time(request, app).await?;
+        read_in_time(request, app).await.map(|(bytes, share)| Self(bytes, share))
+    }
+}
+
+impl RawJson {
+    pub fn parse<T: DeserializeOwned>(self) -> Result<JsonBody<T>, Problem> {
+        let Self(bytes, share) = self;
         // serde would also take an array for a struct.
         if !bytes.trim_ascii_start().starts_with(b"{") {
             return Err(Problem::invalid("the body must be a JSON object"));
         }
-        let mut reader = serde_json::Deserializer::from_slice(&bytes);
-        let body = serde_path_to_error::deserialize(&mut reader)
-            .map_err(|error| Problem::invalid(format!("body: {error}")))?;
-        reader.end().map_err(|error| Problem::invalid(format!("body: {error}")))?;
-        Ok(Self(body, share))
+        // Tracking the path to each value costs more than parsing it, so only a bad body pays for that.
+        let body = serde_json::from_slice(&bytes).map_err(|plain_error| {
+            let traced =
+                serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(&bytes));
+            let cause = traced.err().map_or(plain_error.to_string(), |error| error.to_string());
+            Problem::invalid(format!("body: {cause}"))
+        })?;
+        Ok(JsonBody(body, share))
+    }
+}
+
+pub struct JsonBody<T>(pub T, pub Share);
+
+impl<T: DeserializeOwned> FromRequest<Arc<App>> for JsonBody<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Problem> {
+        RawJson::from_request(request, app).await?.parse()
     }
 }
 

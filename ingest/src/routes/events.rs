@@ -3,14 +3,16 @@ use axum::http::HeaderMap;
 use likestream_common::{Change, Pair, Relations};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::sync::SemaphorePermit;
 use utoipa::ToSchema;
 
-use super::body::JsonBody;
+use super::body::{JsonBody, RawJson};
 use super::edges::{check_self_link, refuse_condition, write_changes};
-use super::extract::{Parameters, check_item_count};
-use super::schemas::{JsonId, WriteOptions, WriteResult};
-use super::{AppState, Reply};
+use super::extract::{MAX_ITEMS, Parameters, check_item_count};
+use super::schemas::{AnyWriteResult, JsonId, WriteOptions, WriteResult, status_of};
+use super::{AppState, WriteReply};
 use crate::access::Caller;
+use crate::app::App;
 use crate::ids::json_id;
 use crate::problem::{Code, EventError, Problem, shorten};
 
@@ -37,10 +39,17 @@ struct Event {
     target: JsonId,
 }
 
-#[derive(Serialize, ToSchema)]
-pub struct EventResults {
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "what `AnyEventResults` is when no event was queued")]
+struct EventResults {
     /// One for each event, in order.
     results: Vec<WriteResult>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct AnyEventResults {
+    /// One for each event, in order.
+    results: Vec<AnyWriteResult>,
 }
 
 /// Write up to 1,000 edges
@@ -51,24 +60,42 @@ pub struct EventResults {
     post, path = "/v1/events", tag = "edges",
     security(("key" = ["write"]), ("token" = [])),
     params(WriteOptions), request_body = Events,
-    responses((status = 200, description = "Every event was applied.", body = EventResults)),
+    responses(
+        (status = 200, description = "Every event was applied.", body = EventResults),
+        (status = 202, description = "Only with `durability=queued`: some were queued.", body = AnyEventResults),
+    ),
 )]
 pub async fn post_events(
     app: AppState,
     caller: Caller,
     Parameters(options): Parameters<WriteOptions>,
     headers: HeaderMap,
-    JsonBody(body, _share): JsonBody<Events>,
-) -> Reply<EventResults> {
+    body: RawJson,
+) -> WriteReply<AnyEventResults> {
+    let _in_flight = admit(&app, &body)?;
+    let JsonBody::<Events>(body, _share) = body.parse()?;
     refuse_condition(&headers)?;
     let changes = validate(body.events, &app.relations)?;
     changes.iter().try_for_each(|change| caller.check_writes_as(&change.pair.actor))?;
-    let written = write_changes(&app, &changes, &options).await?;
-    let result = |(written, change): (_, &Change)| {
+    let accepted = write_changes(&app, &changes, &options).await?;
+    let result = |(&accepted, change): (_, &Change)| {
         let rule = app.relations.find(change.pair.relation.as_str());
-        WriteResult::new(written, rule.is_some_and(|rule| caller.sees_counts(rule)))
+        AnyWriteResult::new(change, accepted, rule.is_some_and(|rule| caller.sees_counts(rule)))
     };
-    Ok(Json(EventResults { results: written.into_iter().zip(&changes).map(result).collect() }))
+    let results = accepted.iter().zip(&changes).map(result).collect();
+    Ok((status_of(&accepted), Json(AnyEventResults { results })))
+}
+
+/// Comes before the body is parsed, so that a refusal costs next to nothing. A batch of one is always let in.
+fn admit<'a>(app: &'a App, body: &RawJson) -> Result<SemaphorePermit<'a>, Problem> {
+    // Each event is an object in the body's own. A brace in an id only makes a batch seem larger.
+    let objects = body.0.iter().filter(|&&byte| byte == b'{').count();
+    let events = if objects <= 2 { 0 } else { MAX_ITEMS.min(objects - 1) as u32 };
+    let limit = app.max_batch_events;
+    app.batch_events.try_acquire_many(events.min(limit)).map_err(|_| {
+        let detail = format!("the server has its limit of {limit} events in flight; no event was applied");
+        Problem::new(Code::Unavailable, detail)
+    })
 }
 
 fn validate(events: Vec<Value>, relations: &Relations) -> Result<Vec<Change>, Problem> {

@@ -22,6 +22,9 @@ pub struct Lookup {
     targets: Vec<Value>,
     /// Also tell whether each target is linked to the actor ("follows you"). Needs `actor`.
     reverse: Option<bool>,
+    /// Answer while one store is down. Without MySQL, what the cache cannot decide is null. Without Redis,
+    /// the answer comes from MySQL and is marked `stale`.
+    best_effort: Option<bool>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -29,24 +32,26 @@ pub struct Lookup {
 pub struct LookupResults {
     /// In the order asked, repeats included.
     targets: Vec<LookupResult>,
+    /// Only with `best_effort`, and only if true: the answer may lack the latest writes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    stale: Option<bool>,
 }
 
+/// A value is null only with `best_effort`.
 #[derive(Serialize, ToSchema)]
 struct LookupResult {
     #[schema(value_type = String)]
     id: Id,
     /// Left out for a token, unless the relation is public.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
-    count: Option<i64>,
+    count: Option<Option<i64>>,
     /// Whether the actor is linked to this target. Only with `actor`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
-    linked: Option<bool>,
+    linked: Option<Option<bool>>,
     /// Whether this target is linked to the actor. Only with `reverse`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
-    linked_back: Option<bool>,
+    linked_back: Option<Option<bool>>,
 }
 
 /// Look up a feed page
@@ -81,16 +86,19 @@ pub async fn look_up_targets(
         path.caller.check_sees_counts(&path.rule)?;
     }
     if targets.is_empty() {
-        return Ok(Json(LookupResults { targets: Vec::new() }));
+        return Ok(Json(LookupResults { targets: Vec::new(), stale: None }));
     }
     let counted = if path.caller.sees_counts(&path.rule) { &targets[..] } else { &[] };
     let question = Question {
         counts: counted.iter().map(|target| Node::new(relation, Role::Target, target)).collect(),
         pairs: sets.into_iter().map(|node| (node, targets.clone())).collect(),
     };
-    let answer = app.reader.read(question).await?;
+    let answer = match lookup.best_effort {
+        Some(true) => Box::pin(app.reader.read_best_effort(question)).await?,
+        _ => app.reader.read(question).await?.into(),
+    };
     let results = targets.into_iter().enumerate().map(|(index, id)| {
-        let is_linked = |set: usize| answer.links.get(set).map(|links| links[index].is_some());
+        let is_linked = |set: usize| answer.pairs.get(set).map(|pairs| pairs[index].map(|pair| pair.linked));
         LookupResult {
             id,
             count: answer.counts.get(index).copied(),
@@ -98,7 +106,7 @@ pub async fn look_up_targets(
             linked_back: is_linked(1),
         }
     });
-    Ok(Json(LookupResults { targets: results.collect() }))
+    Ok(Json(LookupResults { targets: results.collect(), stale: answer.is_stale.then_some(true) }))
 }
 
 fn parse_targets(values: &[Value]) -> Result<Vec<Id>, Problem> {

@@ -31,6 +31,7 @@ use crate::problem::{Code, Problem};
 
 type AppState = axum::extract::State<Arc<App>>;
 type Reply<T> = Result<axum::Json<T>, Problem>;
+type WriteReply<T> = Result<(axum::http::StatusCode, axum::Json<T>), Problem>;
 
 /// The routes, and the OpenAPI document that describes them.
 pub fn router(app: Arc<App>, serves_demo: bool) -> (Router, Value) {

@@ -1,7 +1,8 @@
 //! Shapes that several routes share. Some exist only to be described in the OpenAPI document.
 
-use likestream_common::Stamp;
-use likestream_common::cache::Written;
+use axum::http::StatusCode;
+use likestream_common::cache::{Accepted, Written};
+use likestream_common::{Change, Durability, Stamp};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -42,27 +43,48 @@ pub struct TargetInPath {
     target: String,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Durability {
-    #[default]
-    Buffered,
-    Committed,
-}
-
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub struct WriteOptions {
-    /// `buffered`, the default, answers once the write is in Redis; `committed` once it is in MySQL.
+    /// `buffered`, the default, answers once the write is applied in Redis, and `committed` once it is in MySQL.
+    /// `queued` never waits for MySQL: a write that the cache cannot decide gets a 202, and is applied later.
     #[serde(default)]
     #[param(inline)]
-    durability: Durability,
+    pub durability: Durability,
 }
 
-impl WriteOptions {
-    pub fn is_committed(&self) -> bool {
-        self.durability == Durability::Committed
+/// A write result, or a queued write.
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+pub enum AnyWriteResult {
+    Applied(WriteResult),
+    Queued(QueuedWrite),
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(example = json!({"linked": true, "queued": true}))]
+pub struct QueuedWrite {
+    /// The state that was asked for.
+    linked: bool,
+    /// Always true.
+    queued: bool,
+}
+
+impl AnyWriteResult {
+    pub fn new(change: &Change, accepted: Accepted, shows_target_count: bool) -> Self {
+        match accepted {
+            Accepted::Applied(written) => Self::Applied(WriteResult::new(written, shows_target_count)),
+            Accepted::Queued => Self::Queued(QueuedWrite { linked: change.linked, queued: true }),
+        }
+    }
+}
+
+pub fn status_of(accepted: &[Accepted]) -> StatusCode {
+    if accepted.iter().all(|result| result.written().is_some()) {
+        StatusCode::OK
+    } else {
+        StatusCode::ACCEPTED
     }
 }
 
@@ -86,7 +108,7 @@ pub struct WriteResult {
 }
 
 impl WriteResult {
-    pub fn new(written: Written, shows_target_count: bool) -> Self {
+    fn new(written: Written, shows_target_count: bool) -> Self {
         Self {
             linked: written.state.linked,
             changed: written.changed,

@@ -17,6 +17,12 @@ pub enum System {
     Likestream,
     /// likestream, with `durability=committed`
     Committed,
+    /// likestream, with `durability=queued`
+    Queued,
+    /// The same, with MySQL stopped until the last like is accepted
+    QueuedNoMysql,
+    /// likestream, with a Redis that is far smaller than the graph
+    SmallCache,
     /// likestream, with the change feed on
     WithChanges,
     /// The build that --other-build names
@@ -32,6 +38,15 @@ impl System {
         !matches!(self, Self::Direct | Self::CheckThenCache | Self::RedisAlone | Self::Bulk)
     }
 
+    pub fn is_queued(self) -> bool {
+        matches!(self, Self::Queued | Self::QueuedNoMysql)
+    }
+
+    /// Whether it stops or reconfigures a server, which is done only to private ones.
+    pub fn needs_private_servers(self) -> bool {
+        matches!(self, Self::QueuedNoMysql | Self::SmallCache)
+    }
+
     pub fn writes_to_mysql(self) -> bool {
         self.is_ours() || matches!(self, Self::Direct | Self::Bulk)
     }
@@ -39,18 +54,21 @@ impl System {
     /// The baselines come first, because a rate of direct's sets that of a later case.
     pub fn compared_on(workload: Workload) -> &'static [Self] {
         use System::{
-            Bulk, CheckThenCache, Committed, Direct, Likestream, OtherBuild, RedisAlone, WithChanges,
+            Bulk, CheckThenCache, Committed, Direct, Likestream, OtherBuild, Queued, QueuedNoMysql,
+            RedisAlone, SmallCache, WithChanges,
         };
         match workload {
-            Workload::Crowd => &[Direct, CheckThenCache, RedisAlone, Bulk, OtherBuild, Likestream],
+            Workload::Crowd => {
+                &[Direct, CheckThenCache, RedisAlone, Bulk, OtherBuild, Likestream, Queued, QueuedNoMysql]
+            }
+            Workload::Visits => &[Direct, OtherBuild, Likestream, SmallCache],
+            Workload::FewBatches | Workload::Flood => &[OtherBuild, Likestream],
             Workload::Viral => {
                 &[Direct, CheckThenCache, RedisAlone, OtherBuild, Likestream, WithChanges, Committed]
             }
             Workload::Spread => &[Direct, CheckThenCache, RedisAlone, OtherBuild, Likestream],
             Workload::Batch => &[OtherBuild, Likestream, WithChanges],
-            Workload::Visits | Workload::Churn | Workload::Feed | Workload::Mixed => {
-                &[Direct, OtherBuild, Likestream]
-            }
+            Workload::Churn | Workload::Feed | Workload::Mixed => &[Direct, OtherBuild, Likestream],
         }
     }
 }

@@ -11,10 +11,12 @@ use hdrhistogram::Histogram;
 use tokio::time::Instant;
 
 use super::client::Client;
-use super::workload::{CONNECTIONS, Generator, Population, Request, Workload};
+use super::workload::{Generator, Population, Request, Workload};
 
 /// How long requests may go on after the last one was due.
 const OVERTIME: Duration = Duration::from_mins(2);
+/// What `Retry-After` says with every 503.
+const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub enum Pace {
@@ -60,7 +62,7 @@ impl Load {
         run: u64,
     ) -> anyhow::Result<Self> {
         let mut connections = Vec::new();
-        for index in 0..CONNECTIONS {
+        for index in 0..workload.connections() {
             connections
                 .push((Client::connect(port).await?, Generator::new(workload, population, index, run)));
         }
@@ -103,11 +105,13 @@ impl Load {
                     tokio::time::sleep_until(due).await;
                 }
                 let (status, body) = client.send(&request, query).await?;
-                ensure!(matches!(status, 200 | 503), "{} answered {status}: {body}", request.path);
-                let (sent, ledger) = &mut *books.borrow_mut();
-                let body = Some(body).filter(|_| status == 200);
-                ledger.note(&request, body);
-                sent.note(&request, body, is_paced.then(|| due.elapsed()))?;
+                ensure!(matches!(status, 200 | 202 | 503), "{} answered {status}: {body}", request.path);
+                let body = Some(body).filter(|_| status != 503);
+                books.borrow_mut().1.note(&request, body);
+                books.borrow_mut().0.note(&request, body, is_paced.then(|| due.elapsed()))?;
+                if status == 503 && !is_paced {
+                    tokio::time::sleep_until((Instant::now() + RETRY_AFTER).min(began + duration)).await;
+                }
             }
             Ok(())
         };
@@ -125,11 +129,15 @@ impl Ledger {
     }
 
     fn note(&mut self, request: &Request, body: Option<&str>) {
-        let mut results = body.unwrap_or_default().split(r#""changed":"#).skip(1);
+        let mut results = body.unwrap_or_default().split('}');
         for event in &request.events {
-            self.states.insert((event.actor, event.target), body.map(|_| event.linked));
+            let before = self.states.insert((event.actor, event.target), body.map(|_| event.linked));
             self.refused_events += u64::from(body.is_none());
-            if results.next().is_some_and(|rest| rest.starts_with("true")) {
+            // A queued write does not say. Those that are measured are of pairs that MySQL does not have.
+            let is_change = |result: &str| {
+                result.contains(r#""changed":true"#) || (result.contains(r#""queued""#) && before.is_none())
+            };
+            if results.next().is_some_and(is_change) {
                 self.changed += 1;
                 self.edges_added += if event.linked { 1 } else { -1 };
             }

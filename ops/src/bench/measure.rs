@@ -40,15 +40,21 @@ pub async fn at_top_rate(
     let (rows_before, bytes_before) =
         (stage.rows_written().await?, redis_figure(&stage, "used_memory").await?);
     let began = Instant::now();
-    let (sent, used) = watch(&stage.processes(), async {
+    let ((sent, until_accepted), used) = watch(&stage.processes(), async {
+        let stopped = (case.system == System::QueuedNoMysql).then(|| stage.site.stop_mysql()).transpose()?;
         let sent = load.send(Pace::Top, if is_crowd { FILL_TIMEOUT } else { duration }).await?;
-        stage.drain(true).await.map(|()| sent)
+        let until_accepted = began.elapsed();
+        drop(stopped);
+        stage.drain(true).await.map(|()| (sent, until_accepted))
     })
     .await?;
     let seconds = began.elapsed().as_secs_f64();
     let events = sent.events.max(1) as f64;
 
     let mut figures = Figures::from([("events_per_s".into(), sent.events as f64 / seconds)]);
+    if case.system.is_queued() {
+        figures.insert("accepted_per_s".into(), sent.events as f64 / until_accepted.as_secs_f64());
+    }
     note_memory(&mut figures, &used);
     note_cpu(&mut figures, &used, events);
     if let Some((before, after)) = rows_before.zip(stage.rows_written().await?) {
@@ -59,7 +65,7 @@ pub async fn at_top_rate(
         let grown = redis_figure(&stage, "used_memory").await? - bytes_before;
         figures.insert("redis_bytes_per_event".into(), grown.max(0.0) / events);
     }
-    if !is_crowd {
+    if !matches!(case.workload, Workload::Crowd | Workload::FewBatches | Workload::Flood) {
         let half = sent.requests.max(1) as f64 / seconds / 2.0;
         figures.extend(paced(&stage, &mut load, case.system, half, duration / 2).await?);
     }
@@ -93,14 +99,15 @@ pub async fn at_rate(
     // Opens the connections to MySQL, which would otherwise be the whole tail.
     load.warm_up((0..500).filter(|_| case.system == System::Direct).map(|id| Request::lookup(id, 0..1)))
         .await?;
+    warm_up(&stage, &mut load, case.workload, duration).await?;
     let figures = paced(&stage, &mut load, case.system, rate, duration).await?;
     stage.audit(&load).await?;
     Ok(figures)
 }
 
-/// Lets entries pile up with no consumer, and then has one commit them.
-pub async fn with_backlog(site: &mut Site, entries: u64) -> anyhow::Result<Figures> {
-    let mut stage = Stage::set(site, Case::on_empty_graph(Workload::Batch, System::Likestream)).await?;
+/// Lets entries or queued writes pile up with no consumer, and then has one commit them.
+pub async fn with_backlog(site: &mut Site, system: System, entries: u64) -> anyhow::Result<Figures> {
+    let mut stage = Stage::set(site, Case::on_empty_graph(Workload::Batch, system)).await?;
     let mut load = stage.load(0).await?;
     stage.stop_consumer().await;
     let bytes_before = redis_figure(&stage, "used_memory").await?;

@@ -40,7 +40,7 @@ pub struct BenchOptions {
     #[arg(
         long,
         value_delimiter = ',',
-        default_value = "crowd,visits,viral,spread,churn,batch,feed,mixed",
+        default_value = "crowd,visits,viral,spread,churn,batch,few-batches,flood,feed,mixed",
         value_name = "LIST"
     )]
     workloads: Vec<Workload>,
@@ -74,7 +74,7 @@ pub struct BenchOptions {
     #[arg(long, value_name = "FILE")]
     other_build: Option<PathBuf>,
 
-    /// Also measure memory with this many entries waiting; 0 leaves that out
+    /// Also measure memory with this many entries waiting, and as many writes queued; 0 leaves that out
     #[arg(long, default_value_t = 500_000, value_name = "N", value_parser = value_parser!(u64).range(..=500_000))]
     backlog: u64,
 
@@ -113,6 +113,7 @@ impl BenchOptions {
     fn measures(&self, system: System) -> bool {
         match system {
             System::OtherBuild => self.other_build.is_some(),
+            _ if system.needs_private_servers() && self.on_redis.is_some() => false,
             _ => self.systems.is_empty() || self.systems.contains(&system),
         }
     }
@@ -124,7 +125,7 @@ impl BenchOptions {
             }
             Workload::Feed => vec![Graph::Even { edges: USUAL_EDGES }],
             Workload::Mixed => self.edges.iter().map(|&edges| Graph::Even { edges }).collect(),
-            Workload::Viral | Workload::Spread | Workload::Churn | Workload::Batch => vec![Graph::Empty],
+            _ => vec![Graph::Empty],
         }
     }
 
@@ -158,32 +159,26 @@ async fn measure_all(site: &mut Site, cases: &[Case], options: &BenchOptions) ->
         report.add(label, system, figures);
     };
     for run in 1..=options.runs {
-        let mut direct_rate = None;
+        let mut direct_rates = Vec::new();
         for &case in cases {
             let figures = measure::at_top_rate(site, case, run, options.duration).await;
             let figures = figures.with_context(|| format!("{}, {}", case.label(), name_of(case.system)))?;
-            if case == Case::on_empty_graph(Workload::Spread, System::Direct) {
-                direct_rate = figures.get("events_per_s").map(|rate| rate.max(1.0));
+            if case.system == System::Direct && matches!(case.workload, Workload::Visits | Workload::Mixed) {
+                direct_rates.push((case, figures["events_per_s"].max(1.0)));
             }
             note(run, &case.label(), case.system, figures);
         }
-        for (rate, system) in direct_rate
-            .iter()
-            .flat_map(|rate| [System::Direct, System::Likestream].map(|system| (rate, system)))
-        {
-            let case = Case::on_empty_graph(Workload::Spread, system);
-            let figures = measure::at_rate(site, case, run, rate * NEAR_LIMIT, options.duration).await?;
-            note(run, "spread at 80% of direct", system, figures);
+        for (direct, rate) in direct_rates {
+            for system in [System::Direct, System::Likestream] {
+                let case = Case { system, ..direct };
+                let figures = measure::at_rate(site, case, run, rate * NEAR_LIMIT, options.duration).await?;
+                note(run, &format!("{} at 80% of direct", case.label()), system, figures);
+            }
         }
     }
-    if options.backlog > 0 {
-        let figures = measure::with_backlog(site, options.backlog).await?;
-        note(
-            options.runs,
-            &format!("backlog of {}", figures["waiting_entries"]),
-            System::Likestream,
-            figures,
-        );
+    for system in [System::Likestream, System::Queued].into_iter().filter(|_| options.backlog > 0) {
+        let figures = measure::with_backlog(site, system, options.backlog).await?;
+        note(options.runs, &format!("backlog of {}", figures["waiting_entries"]), system, figures);
     }
     Ok(report)
 }

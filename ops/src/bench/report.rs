@@ -11,8 +11,9 @@ use crate::output::table;
 /// A heading, a figure's name, and its decimals.
 type Column = (&'static str, &'static str, usize);
 
-const SPEED: [Column; 7] = [
+const SPEED: [Column; 8] = [
     ("EVENTS/S", "events_per_s", 0),
+    ("ACCEPTED/S", "accepted_per_s", 0),
     ("P50 MS", "p50_ms", 1),
     ("P99 MS", "p99_ms", 1),
     ("AT REQUESTS/S", "paced_requests_per_s", 0),

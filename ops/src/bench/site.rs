@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use likestream_common::service::ServerSettings;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, InfoDict};
 use sqlx::{AssertSqlSafe, Connection, MySqlConnection};
@@ -19,6 +21,8 @@ use crate::servers::{MysqlServer, Process, RedisServer, find_mysql, find_redis};
 /// Enough for the indexes of an edge and its share of the counts, with half-filled pages.
 const POOL_BYTES_PER_EDGE: u64 = 400;
 const LEAST_POOL_BYTES: u64 = 1 << 30;
+const USUAL_REDIS: &str = "512mb";
+const SMALL_REDIS: &str = "16mb";
 
 pub struct Site {
     /// Redis and MySQL, unless they were given.
@@ -30,6 +34,14 @@ pub struct Site {
     name: String,
     databases: Vec<String>,
     pub folder: TempDir,
+}
+
+pub struct Stopped(Pid);
+
+impl Drop for Stopped {
+    fn drop(&mut self) {
+        let _ = kill(self.0, Signal::SIGCONT);
+    }
 }
 
 pub fn free_port() -> std::io::Result<u16> {
@@ -111,6 +123,26 @@ impl Site {
         let mut connection = self.mysql(database).await?;
         sqlx::raw_sql(AssertSqlSafe(statements)).execute(&mut connection).await?;
         Ok(connection.close().await?)
+    }
+
+    /// Sets a private Redis's `maxmemory`.
+    pub async fn size_redis(&self, is_small: bool) -> anyhow::Result<()> {
+        if self.private.is_some() {
+            let size = if is_small { SMALL_REDIS } else { USUAL_REDIS };
+            redis::cmd("CONFIG")
+                .arg(&["SET", "maxmemory", size])
+                .exec_async(&mut self.redis().await?)
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// The private MySQL answers nothing until the result is dropped.
+    pub fn stop_mysql(&self) -> anyhow::Result<Stopped> {
+        let [_, mysql] = self.private.as_ref().context("only a private MySQL is stopped")?;
+        let id = Pid::from_raw(mysql.id().cast_signed());
+        kill(id, Signal::SIGSTOP)?;
+        Ok(Stopped(id))
     }
 
     pub async fn empty_redis(&self) -> anyhow::Result<()> {

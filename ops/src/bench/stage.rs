@@ -36,11 +36,15 @@ impl<'a> Stage<'a> {
         // Generation 0 makes an empty Redis a first start, which does not wait to take over.
         site.run_sql(&database, "UPDATE likestream_partitions SET generation = 0".into()).await?;
         site.empty_redis().await?;
+        site.size_redis(case.system == System::SmallCache).await?;
 
         let (servers, port) = (site.servers(&database), free_port()?);
         let http = match case.system {
             system if system.is_ours() => {
-                spawn(site, case, &["ingest", &format!("--listen=127.0.0.1:{port}")])?
+                let listen = format!("--listen=127.0.0.1:{port}");
+                // The queue may use half of this limit.
+                let limit = system.is_queued().then_some("--max-backlog=1100000");
+                spawn(site, case, &Vec::from_iter(["ingest", &listen].into_iter().chain(limit)))?
             }
             system => spawn(site, case, &["bench-baseline", &name_of(system), &port.to_string()])?,
         };
@@ -83,7 +87,11 @@ impl<'a> Stage<'a> {
     }
 
     pub async fn load(&self, run: u64) -> anyhow::Result<Load> {
-        let query = if self.case.system == System::Committed { "?durability=committed" } else { "" };
+        let query = match self.case.system {
+            System::Committed => "?durability=committed",
+            system if system.is_queued() => "?durability=queued",
+            _ => "",
+        };
         Load::connect(self.http.1, query, self.case.workload, self.population, run).await
     }
 

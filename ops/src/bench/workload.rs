@@ -11,6 +11,7 @@ use serde::Serialize;
 pub const CONNECTIONS: u64 = 64;
 const SKEW: f64 = 0.8;
 const BATCH_EVENTS: usize = 100;
+const FULL_BATCH_EVENTS: usize = 1000;
 const FEED_TARGETS: usize = 50;
 /// A connection repeats its lookups after this many, because drawing one costs a third of answering it.
 const FEED_PAGES_EACH: usize = 500;
@@ -36,10 +37,24 @@ pub enum Workload {
     Churn,
     /// `spread`, with 100 events in each request
     Batch,
+    /// `spread`, from 3 clients with 1,000 events in each request
+    FewBatches,
+    /// The same from 128 clients, which is more than can be served
+    Flood,
     /// Warm lookups of 50 targets
     Feed,
     /// 67% lists, 7% counts and checks, 26% writes
     Mixed,
+}
+
+impl Workload {
+    pub fn connections(self) -> u64 {
+        match self {
+            Self::FewBatches => 3,
+            Self::Flood => 128,
+            _ => CONNECTIONS,
+        }
+    }
 }
 
 /// How many ids there are. Their popularity is skewed.
@@ -140,7 +155,7 @@ impl Generator {
             population,
             connection,
             sent: 0,
-            random: StdRng::seed_from_u64(run * CONNECTIONS + connection),
+            random: StdRng::seed_from_u64(run * workload.connections() + connection),
             actors: Skewed::new(population.actors),
             targets: Skewed::new(population.targets),
             feed_pages: Vec::new(),
@@ -183,6 +198,9 @@ impl Generator {
                 Request::write(Event { actor, target: FIRST_ID + pair, linked: round.is_multiple_of(2) })
             }
             Workload::Batch => Request::batch((0..BATCH_EVENTS).map(|_| self.like()).collect()),
+            Workload::FewBatches | Workload::Flood => {
+                Request::batch((0..FULL_BATCH_EVENTS).map(|_| self.like()).collect())
+            }
             Workload::Feed => self.feed_pages[self.sent as usize % FEED_PAGES_EACH].clone(),
             Workload::Mixed => self.mixed(),
         })
@@ -230,6 +248,6 @@ impl Generator {
 
     /// The actor near this number that belongs to our connection.
     fn own(&self, number: u64) -> u64 {
-        FIRST_ID + number - number % CONNECTIONS + self.connection
+        FIRST_ID + number - number % self.workload.connections() + self.connection
     }
 }

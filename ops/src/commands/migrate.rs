@@ -31,6 +31,10 @@ pub async fn run(servers: &ServerSettings, options: &MigrateOptions) -> anyhow::
     if options.forget_prefix {
         Database::connect(servers).await?.forget_prefix().await?;
     }
+    // Only the schema is this command's job, so it does not mind a Redis that it cannot reach.
+    if let Ok(Some(advice)) = async { Store::open(servers).await?.missing_permissions().await }.await {
+        writeln!(stdout(), "Before you start the services: {advice}")?;
+    }
     let done = if from_version == to_version { "is up to date at" } else { "was migrated to" };
     Ok(writeln!(stdout(), "The schema {done} version {to_version}, with {partitions} partitions.")?)
 }

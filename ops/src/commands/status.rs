@@ -25,8 +25,8 @@ fn describe(status: &Status) -> String {
         lines.push("All is well.".into());
     }
     lines.push(format!(
-        "Backlog {}, pinned nodes {}, generation {}.\n",
-        status.backlog, status.pinned, status.generation
+        "Backlog {}, pinned nodes {}, generation {}. Queued writes in that backlog: {}.\n",
+        status.backlog, status.pinned, status.generation, status.queued
     ));
 
     let header = [

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use likestream_common::import::{self, ImportLock};
-use likestream_common::{Relation, Stamp, Store, StoreResult, recovery};
+use likestream_common::{Relation, Stamp, Store, StoreResult, commit, recovery};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -30,6 +30,8 @@ pub async fn write(
 ) -> anyhow::Result<Tally> {
     // With the wrong Redis, this fails before anything is marked.
     recovery::settle(store).await?;
+    // They would otherwise be applied after the import, and undo what is newer than they are.
+    commit::for_queued(store).await?;
     let (mut lock, writer) = import::begin(&store.database, relation, latest).await?;
 
     let mut transactions = JoinSet::new();

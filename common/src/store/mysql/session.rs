@@ -52,6 +52,8 @@ pub enum NamedLock<'a> {
     Migration,
     /// Only spares double work: two consumers may safely run one purge.
     Purges,
+    /// Only spares double work, too.
+    Queue,
     Recovery,
     Recount,
     /// Held by one of the consumers whose Redis is healthy and current.

@@ -5,8 +5,8 @@
 local call = { scope = cmsgpack.unpack(ARGV[1]), input = cmsgpack.unpack(ARGV[2]) }
 
 -- Redis's MessagePack cannot read binary values, so those come as further arguments.
-function call.attachment(number)
-  return ARGV[2 + number]
+function call.attachments()
+  return { unpack(ARGV, 3) }
 end
 
 -- tostring and .. would round a stamp.

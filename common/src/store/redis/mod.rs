@@ -1,5 +1,6 @@
 //! The Redis driver: where a call goes, and how a script is run. It knows no operation of the product.
 
+mod acl;
 mod connection;
 mod discovery;
 mod keys;
@@ -20,7 +21,7 @@ pub use self::keys::{KeyNames, NodeKey, NodeName};
 use self::router::Router;
 pub use self::scope::Scope;
 use self::scope::ScopeArguments;
-pub use self::script::{Module, OrFalse, STREAMS, Script};
+pub use self::script::{ITEMS, Module, OrFalse, STREAMS, Script};
 pub use self::server::ServerInfo;
 pub use self::signals::Signal;
 use self::url::{Mode, RedisUrl};

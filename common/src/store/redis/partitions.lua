@@ -11,6 +11,10 @@ local partitions = {
   ticket = { generation = 0, watermark = 0 },
 }
 
+-- While a scope's queue has items, the database's id in its first `meta` ends with this. Processes of the first
+-- release then take the keys for another database's, and so cannot write past the queue.
+local database_with_queue = scope.database .. '+queue'
+
 local running_server
 function partitions.server()
   running_server = running_server or string.match(redis.call('INFO', 'replication'), 'master_replid:(%x+)')
@@ -19,7 +23,7 @@ end
 
 local function state_of(state, its_server, database)
   if not state then return 'missing' end
-  if database ~= scope.database then return 'foreign' end
+  if database ~= scope.database and database ~= database_with_queue then return 'foreign' end
   if its_server ~= partitions.server() then return 'restarted' end
   return state
 end
@@ -32,16 +36,21 @@ function partitions.read(number)
   local base = partitions.base(number)
   local meta = base .. 'meta'
   local field = redis.call('HMGET', meta, 'state', 'server', 'database', 'generation', 'clock', 'last',
-    'checkpoint', 'watermark', 'horizon', 'backlog', 'backlog_bytes', 'pinned_bytes', 'urgent')
+    'checkpoint', 'watermark', 'horizon', 'backlog', 'backlog_bytes', 'pinned_bytes', 'urgent', 'queue_bytes')
   return {
-    base = base, meta = meta, events = base .. 'events', pinned = base .. 'pinned',
-    state = state_of(field[1], field[2], field[3]),
+    base = base, meta = meta, events = base .. 'events', pinned = base .. 'pinned', queue = base .. 'queue',
+    state = state_of(field[1], field[2], field[3]), has_queue = field[3] == database_with_queue,
     generation_text = field[4], generation = tonumber(field[4]) or 0,
     clock = tonumber(field[5]) or 0, last = tonumber(field[6]) or 0, checkpoint = tonumber(field[7]) or 0,
     watermark = tonumber(field[8]) or 0, horizon = tonumber(field[9]) or 0,
     backlog = tonumber(field[10]) or 0, backlog_bytes = tonumber(field[11]) or 0,
-    pinned_bytes = tonumber(field[12]) or 0, urgent = tonumber(field[13]) or 0,
+    pinned_bytes = tonumber(field[12]) or 0, urgent = tonumber(field[13]) or 0, queue_bytes = tonumber(field[14]) or 0,
   }
+end
+
+-- The value of `database` in a `meta`.
+function partitions.database_field(has_queue)
+  return has_queue and database_with_queue or scope.database
 end
 
 -- Ends the script. Scripts do not roll back, so this comes before any change that matters.

@@ -59,6 +59,11 @@ impl Redis {
         if self.scopes.len() == 1 { Scope::FIRST } else { Scope(partition.index()) }
     }
 
+    /// The partition that holds the scope's queue.
+    pub fn first_partition(&self, scope: Scope) -> Partition {
+        Partition(scope.0 as u16)
+    }
+
     pub fn scope_of(&self, id: &Id) -> Scope {
         if self.scopes.len() == 1 { Scope::FIRST } else { Scope(self.partitions().of(id).index()) }
     }

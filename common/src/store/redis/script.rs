@@ -18,6 +18,7 @@ pub struct Module(pub &'static str, pub &'static str);
 /// Every script has these.
 const BASE_MODULES: [Module; 2] =
     [Module("call", include_str!("call.lua")), Module("partitions", include_str!("partitions.lua"))];
+pub const ITEMS: Module = Module("items", include_str!("items.lua"));
 pub const STREAMS: Module = Module("streams", include_str!("streams.lua"));
 
 pub struct Script<Input, Reply> {
@@ -87,9 +88,12 @@ impl<Input: Serialize, Reply: DeserializeOwned> Script<Input, Reply> {
     }
 
     /// For a script that does no harm if it runs twice.
+    pub async fn send_with_retry(&self, redis: &Redis, scope: Scope, command: &Cmd) -> StoreResult<Reply> {
+        redis.usage.retry_once(|| self.send(redis, scope, command)).await
+    }
+
     pub async fn call_with_retry(&self, redis: &Redis, scope: Scope, input: &Input) -> StoreResult<Reply> {
-        let command = self.command(redis, scope, input);
-        redis.usage.retry_once(|| self.send(redis, scope, &command)).await
+        self.send_with_retry(redis, scope, &self.command(redis, scope, input)).await
     }
 
     pub async fn call_in_every_scope(&self, redis: &Redis, input: &Input) -> StoreResult<Vec<Reply>> {

@@ -93,6 +93,10 @@ impl RedisUrl {
         })
     }
 
+    pub fn user(&self) -> &str {
+        self.login.username().unwrap_or("default")
+    }
+
     pub fn describe(&self) -> String {
         self.seeds.iter().map(Address::to_string).collect::<Vec<_>>().join(",")
     }

@@ -1,0 +1,8 @@
+//! Queued writes, after the write script has parked them: applying them, and knowing when parking is safe.
+
+mod apply;
+mod gate;
+pub(crate) mod page;
+
+pub use apply::apply_queued;
+pub use gate::Gate;

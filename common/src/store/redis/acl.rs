@@ -1,0 +1,28 @@
+//! Commands that an ACL from an earlier release lacks. A script that met one would stop half-way.
+
+use std::collections::BTreeSet;
+
+use super::{Redis, Script};
+use crate::model::StoreResult;
+
+type Commands = &'static [&'static [&'static str]];
+
+static DENIED: Script<Commands, Vec<String>> = Script::new(include_str!("acl.lua"), &[]);
+
+/// Each with the arguments that follow its key.
+const ADDED_SINCE_FIRST_RELEASE: Commands = &[&["incrby", "1"]];
+
+impl Redis {
+    pub async fn missing_permissions(&self) -> StoreResult<Option<String>> {
+        let denied = DENIED.call_in_every_scope(self, &ADDED_SINCE_FIRST_RELEASE).await?;
+        let denied: BTreeSet<String> = denied.into_iter().flatten().collect();
+        let grants: String = denied.iter().map(|command| format!(" +{command}")).collect();
+        let user = self.router.url.user();
+        Ok((!denied.is_empty()).then(|| {
+            format!(
+                "the Redis user lacks a permission; run this on every Redis server, replicas too: \
+                 ACL SETUSER {user}{grants}"
+            )
+        }))
+    }
+}
