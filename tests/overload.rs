@@ -59,7 +59,7 @@ async fn a_set_that_is_too_large_for_one_trim_still_comes_down_to_the_cap() {
     let _consumer = stack.consumer().await;
     eventually("all nodes are released", async || stack.cache.pinned().await == 0).await;
     let set = stack.cache.key("*:s:*:like:t:17").await;
-    assert_eq!(stack.cache.call::<i64>(&["ZCARD", &set]).await, 11, "ten links and the floor");
+    assert_eq!(stack.cache.call::<i64>(&["ZCARD", &set]).await, 10);
     assert_eq!(api.walk("/v1/like/targets/17/actors", 1000).await.len(), 3000);
     stack.run(&["verify"]).await.success();
 }
