@@ -1,5 +1,7 @@
 //! Lookups that outlast one store.
 
+use std::time::Duration;
+
 use futures_util::future::join_all;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
@@ -49,14 +51,60 @@ async fn without_redis_the_answer_comes_from_mysql_and_is_marked_stale() {
 }
 
 #[tokio::test]
-async fn without_redis_lookups_share_statements_and_too_many_are_refused() {
+async fn a_load_balancer_can_keep_an_ingest_for_as_long_as_one_store_answers() {
+    let mut stack = Stack::with_own_mysql(&[]).await;
+    stack.both().await.0.get("/readyz?best_effort=true&from=balancer").await.ok();
+    let api = stack.ingest_with(&[("STORE_TIMEOUT", "1s")]).await;
+    let status = async |path| api.get(path).await.status;
+    stack.redis.signal(Signal::SIGKILL);
+    eventually("it is ready", async || status("/readyz?best_effort=true").await == 200).await;
+    assert_eq!(status("/readyz").await, 503);
+    stack.kill_mysql();
+    eventually("it is not", async || status("/readyz?best_effort=true").await == 503).await;
+}
+
+#[tokio::test]
+async fn a_mysql_that_is_too_slow_for_the_answer_still_warms_the_cache() {
+    let stack = Stack::new(&[]).await;
+    stack.db.seed("like", [("ann", "17")]).await;
+    let _first = stack.both().await;
+    let (proxy, url) = stack.mysql_proxy().await;
+    let api = stack.ingest_with(&[("MYSQL_URL", &url), ("STORE_TIMEOUT", "8s")]).await;
+    let mut rows = proxy.trap(points::likes_by("ann"), Hold::Reply);
+    assert_eq!(look_up(&api, json!([17])).await.ok()["targets"][0]["count"], Value::Null);
+    rows.sprung().await;
+    rows.release();
+    eventually("the count is cached", async || !stack.cache.keys("*:c:*:like:t:17").await.is_empty()).await;
+}
+
+#[tokio::test]
+async fn without_redis_equal_lookups_share_one_answer() {
+    let mut stack = Stack::on(Topology::Single, &[]).await;
+    let (proxy, url) = stack.mysql_proxy().await;
+    let api = stack.ingest_with(&[("MYSQL_URL", &url)]).await;
+    stack.redis.signal(Signal::SIGKILL);
+    let mut first = proxy.trap(points::ANY_LOOKUP, Hold::Request);
+    // Together they are above the limit. A second statement would get past the first.
+    let lookups = join_all((0..60).map(|_| look_up(&api, json!(numbered("p", 300)))));
+    let (replies, ()) = tokio::join!(lookups, async {
+        first.sprung().await;
+        let mut second = proxy.trap(points::ANY_LOOKUP, Hold::Request);
+        assert!(!second.springs_within(Duration::from_secs(2)).await);
+        second.release();
+        first.release();
+    });
+    assert!(replies.iter().all(|reply| reply.status == 200));
+}
+
+#[tokio::test]
+async fn without_redis_other_lookups_share_statements_and_too_many_are_refused() {
     let mut stack = Stack::on(Topology::Single, &[]).await;
     let (proxy, url) = stack.mysql_proxy().await;
     let api = stack.ingest_with(&[("MYSQL_URL", &url)]).await;
     stack.redis.signal(Signal::SIGKILL);
     let mut held = [(); 2].map(|()| proxy.trap(points::ANY_LOOKUP, Hold::Request));
     // Each has 600 values, and 30,000 may wait.
-    let lookups = join_all((0..60).map(|_| look_up(&api, json!(numbered("p", 300)))));
+    let lookups = join_all((0..60).map(|page| look_up(&api, json!(numbered(&format!("p{page}-"), 300)))));
     let release = async {
         for trap in &mut held {
             trap.sprung().await;

@@ -20,6 +20,15 @@ async fn assert_became_a_dead_letter(stack: &Stack, api: &Api) {
     assert_contains(&letters, "was queued in a Redis that went back in time");
 }
 
+async fn kill_a_recovery_at_its_commit(stack: &Stack, hold: Hold) {
+    let (proxy, url) = stack.mysql_proxy().await;
+    let mut commit = proxy.trap(points::COMMIT, hold);
+    let doomed = stack.consumer_with(&[("MYSQL_URL", &url)]).await;
+    commit.sprung().await;
+    drop(doomed);
+    commit.cut();
+}
+
 async fn unlike_committed(api: &Api) {
     api.delete("/v1/like/actors/ann/targets/17?durability=committed").await.ok();
 }
@@ -78,15 +87,43 @@ async fn nor_can_an_item_of_a_redis_that_missed_a_recovery() {
 }
 
 #[tokio::test]
-async fn items_outlive_a_recovery_that_is_killed_after_its_commit() {
+async fn nor_can_one_whose_own_recovery_was_killed_before_another_redis_took_that_generation() {
     let (mut stack, api) = with_an_item().await;
     stack.start_redis(&[]).await;
-    let (proxy, url) = stack.mysql_proxy().await;
-    let mut commit = proxy.trap(points::COMMIT, Hold::Reply);
-    let doomed = stack.consumer_with(&[("MYSQL_URL", &url)]).await;
-    commit.sprung().await;
-    drop(doomed);
-    commit.cut();
+    kill_a_recovery_at_its_commit(&stack, Hold::Request).await;
+    stack.snapshot_redis().await;
+    stack.cache.call::<()>(&["FLUSHDB"]).await;
+    let _consumer = stack.consumer().await;
+    stack.generation_passes(1).await;
+    unlike_committed(&api).await;
+    stack.restart_redis_from_snapshot().await;
+    assert_became_a_dead_letter(&stack, &api).await;
+}
+
+#[tokio::test]
+async fn drain_fails_if_items_vanish_while_it_waits() {
+    let stack = Stack::on(Topology::Single, &[]).await;
+    stack.ingest_alone().await.park(true, "ann", "17").await;
+    let (proxy, url) = stack.redis_proxy().await;
+    let (drained, _consumer) = tokio::join!(run(stack.command(&["drain"], &[("REDIS_URL", &url)])), async {
+        // By its tenth script it has seen the item, and only waits.
+        for _ in 0..10 {
+            let mut script = proxy.trap(points::ANY_SCRIPT, Hold::Request);
+            script.sprung().await;
+            script.release();
+        }
+        stack.cache.call::<()>(&["FLUSHDB"]).await;
+        stack.consumer().await
+    });
+    assert_contains(&drained.failure(), "a recovery came while queued writes waited");
+}
+
+#[tokio::test]
+async fn items_outlive_recoveries_that_are_killed_after_and_before_their_commit() {
+    let (mut stack, api) = with_an_item().await;
+    stack.start_redis(&[]).await;
+    kill_a_recovery_at_its_commit(&stack, Hold::Reply).await;
+    kill_a_recovery_at_its_commit(&stack, Hold::Request).await;
     let _heir = stack.consumer().await;
     stack.flushed().await;
     assert_eq!((stack.db.edges().await, api.likes_of("17").await), (vec!["like ann 17".into()], 1));

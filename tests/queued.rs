@@ -159,6 +159,60 @@ async fn the_queue_takes_half_of_the_memory_that_cannot_be_evicted() {
 }
 
 #[tokio::test]
+async fn batches_leave_the_last_of_the_queue_to_single_writes() {
+    let stack = Stack::on(Topology::Single, &[("MAX_BACKLOG", "200")]).await;
+    let api = stack.ingest_alone().await;
+    let event = |actor| json!({"type": "like", "actor": actor, "target": 17});
+    let events: Vec<_> = numbered("u", 100).into_iter().map(event).collect();
+    api.post("/v1/events?durability=queued", json!({ "events": events })).await.problem(503, "backlog_full");
+    assert_eq!(stack.cache.queued().await, 90);
+    api.park(true, "ann", "17").await;
+}
+
+#[tokio::test]
+async fn the_queue_is_applied_in_a_redis_that_is_full() {
+    let stack = Stack::on(Topology::Single, &[]).await;
+    let api = stack.ingest_alone().await;
+    for actor in numbered("u", 150) {
+        api.park(true, &actor, "17").await;
+    }
+    stack.cache.call::<()>(&["SETRANGE", "the application's", "20000000", "x"]).await;
+    stack.cache.call::<()>(&["CONFIG", "SET", "maxmemory", "16mb"]).await;
+    api.write_queued(true, "ann", "17").await.problem(503, "backlog_full");
+    let _consumer = stack.consumer().await;
+    stack.flushed().await;
+    assert_eq!(stack.db.edge_count().await, 150);
+}
+
+#[tokio::test]
+async fn the_queue_is_applied_while_live_writes_hold_more_than_half_of_a_limit() {
+    let stack = Stack::on(Topology::Single, &[("MAX_PINNED", "40"), ("RELEASE_DELAY", "1h")]).await;
+    let api = stack.ingest_alone().await;
+    api.park(true, "ann", "17").await;
+    api.events(numbered("u", 30).iter().map(|actor| ("like", actor, "18"))).await;
+    let _consumer = stack.consumer().await;
+    stack.flushed().await;
+    assert_eq!(stack.db.edge_count().await, 31);
+}
+
+#[tokio::test]
+async fn on_a_cluster_a_partition_with_no_room_holds_up_no_other_queue() {
+    let stack = Stack::on(Topology::CLUSTER, &[("MAX_PINNED", "80"), ("RELEASE_DELAY", "1h")]).await;
+    let api = stack.ingest_alone().await;
+    // These five are in the first partition, and "ann" is not.
+    let first = ["103", "108", "117", "120", "134"];
+    api.park(true, first[0], "17").await;
+    api.park(true, "ann", "17").await;
+    for id in first {
+        api.like(id, id).await;
+    }
+    let _consumer = stack.consumer().await;
+    eventually("ann's like is applied", async || stack.db.edges().await.contains(&"like ann 17".into()))
+        .await;
+    assert_eq!(stack.cache.queued().await, 1);
+}
+
+#[tokio::test]
 async fn on_a_cluster_the_targets_half_is_left_to_a_consumer_if_it_needs_rows() {
     let stack = Stack::on(Topology::CLUSTER, &[]).await;
     stack.db.seed("like", [("bo", "17")]).await;

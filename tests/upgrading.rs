@@ -12,6 +12,11 @@ async fn nothing_is_parked_while_a_process_of_the_first_release_is_seen() {
         let api = stack.ingest_with(&[]).await;
         assert_eq!(api.write_queued(true, "ann", "17").await.ok()["changed"], true);
         api.logs("older release is running; upgrade or stop it").await;
+        stack.cache.call::<()>(&["ZREM", &alive, "0123456789abcdef"]).await;
+        if processes == "consumers" {
+            api.logs("writes can be queued").await;
+            api.park(true, "bo", "17").await;
+        }
     }
 }
 

@@ -20,14 +20,15 @@ pub async fn repeat(name: &str, chore: impl AsyncFn() -> StoreResult<()>) {
 }
 
 pub async fn apply_queued(cache: &Arc<Cache>, has_items: &Notify) {
+    let mut applier = queue::Applier::new(cache);
     let apply = async || {
         has_items.notified().await;
-        queue::apply_queued(cache).await
+        applier.apply_queued().await
     };
     repeat_after(QUEUE_INTERVAL, "applying queued writes", apply).await;
 }
 
-async fn repeat_after(pause: Duration, name: &str, chore: impl AsyncFn() -> StoreResult<()>) {
+async fn repeat_after(pause: Duration, name: &str, mut chore: impl AsyncFnMut() -> StoreResult<()>) {
     let mut warned_at = None::<Instant>;
     loop {
         tokio::time::sleep(pause).await;

@@ -1,6 +1,7 @@
 //! What handlers work with, and the upkeep of it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use likestream_common::cache::{Cache, Reader, Writer};
@@ -23,7 +24,7 @@ pub struct App {
     pub store: Store,
     pub writer: Writer,
     pub queue_gate: Gate,
-    pub reader: Reader,
+    pub reader: Arc<Reader>,
     pub commits: CommitWatch,
     pub feed: ChangeFeed,
     pub rate_limiter: Option<RateLimiter>,
@@ -33,6 +34,8 @@ pub struct App {
     pub body_bytes: Arc<Semaphore>,
     pub batch_events: Semaphore,
     pub max_batch_events: u32,
+    /// As of the last look, about a second ago.
+    pub does_mysql_answer: AtomicBool,
     /// Ends the waits of long polls.
     pub stopping: CancellationToken,
     name: String,
@@ -56,6 +59,7 @@ impl App {
             body_bytes: Arc::new(Semaphore::new(MAX_HELD_BYTES)),
             batch_events: Semaphore::new(settings.max_events_in_flight as usize),
             max_batch_events: settings.max_events_in_flight,
+            does_mysql_answer: AtomicBool::new(false),
             stopping: CancellationToken::new(),
             name: process_name(),
             store,
@@ -78,7 +82,8 @@ impl App {
         };
         let mysql = async {
             loop {
-                let _ = health::probe_mysql(&self.store.database).await;
+                let probe = health::probe_mysql(&self.store.database).await;
+                self.does_mysql_answer.store(probe.is_ok(), Relaxed);
                 tokio::time::sleep(UPKEEP_INTERVAL).await;
             }
         };

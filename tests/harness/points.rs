@@ -32,6 +32,8 @@ pub fn count_of_actor(actor: &str) -> String {
 
 // ---- To Redis
 
+pub const ANY_SCRIPT: &str = "EVALSHA";
+
 /// A short string as MessagePack frames it. It matches a script's input, and not the script's text.
 fn packed(text: &str) -> Vec<u8> {
     rmp_serde::to_vec(text).unwrap()

@@ -10,7 +10,9 @@ use super::lookaside::{Asked, Cache, Load, Operation, fill_gaps, without_value};
 use super::peek::{self, Peek, PeekCalls, Peeked};
 use super::queued::QueueReader;
 use super::read::{self, COUNTS_PER_JOB, Known, ReadCalls};
-use crate::model::{Answer, BestEffortAnswer, Id, PairState, Question, Role, StoreResult, Ticket};
+use crate::model::{
+    Answer, BestEffortAnswer, Id, PairState, Question, Role, StoreError, StoreResult, Ticket,
+};
 use crate::store::Scope;
 
 pub struct Reader {
@@ -29,28 +31,32 @@ enum Effort {
 }
 
 impl Reader {
-    pub fn start(cache: &Arc<Cache>) -> Self {
-        Self {
+    pub fn start(cache: &Arc<Cache>) -> Arc<Self> {
+        Arc::new(Self {
             cache: cache.clone(),
             peeks: cache.scopes().map(peek::start).collect(),
             reads: cache.scopes().map(read::start).collect(),
             queues: cache.scopes().map(QueueReader::start).collect(),
             fallback: Fallback::new(),
-        }
+        })
     }
 
-    pub async fn read(&self, question: Question) -> StoreResult<Answer> {
+    pub async fn read(self: &Arc<Self>, question: Question) -> StoreResult<Answer> {
         let BestEffortAnswer { counts, pairs, .. } = self.read_with(question, Effort::Exact).await?;
         let pairs = pairs.into_iter().map(|states| states.into_iter().flatten().collect());
         Ok(Answer { counts: counts.into_iter().flatten().collect(), pairs: pairs.collect() })
     }
 
     /// Fails only if neither store answers.
-    pub async fn read_best_effort(&self, question: Question) -> StoreResult<BestEffortAnswer> {
+    pub async fn read_best_effort(self: &Arc<Self>, question: Question) -> StoreResult<BestEffortAnswer> {
         self.read_with(question, Effort::Best).await
     }
 
-    async fn read_with(&self, question: Question, effort: Effort) -> StoreResult<BestEffortAnswer> {
+    async fn read_with(
+        self: &Arc<Self>,
+        question: Question,
+        effort: Effort,
+    ) -> StoreResult<BestEffortAnswer> {
         if self.reads.len() == 1 {
             return self.read_in(Scope::FIRST, question, effort).await;
         }
@@ -58,7 +64,11 @@ impl Reader {
         Box::pin(self.read_on_cluster(question, effort)).await
     }
 
-    async fn read_on_cluster(&self, question: Question, effort: Effort) -> StoreResult<BestEffortAnswer> {
+    async fn read_on_cluster(
+        self: &Arc<Self>,
+        question: Question,
+        effort: Effort,
+    ) -> StoreResult<BestEffortAnswer> {
         let redis = &self.cache.store.redis;
         let counts = redis.split(question.counts, |node| &node.id);
         let pairs = redis.split(question.pairs, |(node, _)| &node.id);
@@ -86,25 +96,35 @@ impl Reader {
     }
 
     async fn read_in(
-        &self,
+        self: &Arc<Self>,
         scope: Scope,
         question: Question,
         effort: Effort,
     ) -> StoreResult<BestEffortAnswer> {
-        let question = Arc::new(question);
-        let mut read = Read { reader: self, scope, question, known: None, wishes: Vec::new() };
-        let deadline = match effort {
-            Effort::Exact => self.cache.store.deadline(),
-            Effort::Best => self.cache.store.deadline().shortened(),
+        let mut read = Read::new(self, scope, Arc::new(question));
+        let deadline = self.cache.store.deadline();
+        let for_both_stores = match effort {
+            Effort::Exact => deadline.clone(),
+            Effort::Best => deadline.clone().shortened(),
         };
-        match (self.cache.look_aside(&mut read, None, deadline).await, effort) {
+        match (self.cache.look_aside(&mut read, None, for_both_stores).await, effort) {
             (Ok(()), _) => Ok(read.answer()),
             (Err(error), Effort::Exact) => Err(error),
-            (Err(_), Effort::Best) if read.known.is_some() => Ok(self.fallback.without_mysql(read.answer())),
+            (Err(error), Effort::Best) if read.known.is_some() => {
+                if matches!(error, StoreError::TimedOut) {
+                    self.fallback.warm_later(self.clone().warm(scope, read.question.clone()));
+                }
+                Ok(self.fallback.without_mysql(read.answer()))
+            }
             (Err(error), Effort::Best) => {
-                Box::pin(self.fallback.without_redis(&self.cache, &read.question, error)).await
+                Box::pin(self.fallback.without_redis(&self.cache, &read.question, deadline, error)).await
             }
         }
+    }
+
+    async fn warm(self: Arc<Self>, scope: Scope, question: Arc<Question>) -> StoreResult<()> {
+        let mut read = Read::new(&self, scope, question);
+        self.cache.look_aside(&mut read, None, self.cache.store.deadline()).await
     }
 }
 
@@ -133,7 +153,11 @@ impl Operation for Read<'_> {
     }
 }
 
-impl Read<'_> {
+impl<'a> Read<'a> {
+    fn new(reader: &'a Reader, scope: Scope, question: Arc<Question>) -> Self {
+        Self { reader, scope, question, known: None, wishes: Vec::new() }
+    }
+
     /// The queue comes before the sets: an item that leaves it in between is then in them.
     async fn first_look(&mut self) -> StoreResult<Ticket> {
         let (reader, scope) = (self.reader, self.scope.index());

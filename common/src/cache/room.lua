@@ -28,9 +28,10 @@ function room.is_full()
   return entries + parking.size >= limits.backlog or pinned >= limits.pinned or bytes + parking.bytes >= limits.bytes
 end
 
--- The queue may use half of each limit. The other half is room to apply it.
+-- The queue may use half of each limit, which leaves room to apply it. Its last tenth is kept for single writes.
 function room.is_full_for_item()
-  return room.is_full() or 2 * parking.size >= limits.backlog or 2 * parking.bytes >= limits.bytes
+  local share = call.input.purpose == 'single' and 0.5 or 0.45
+  return room.is_full() or parking.size >= share * limits.backlog or parking.bytes >= share * limits.bytes
 end
 
 return room

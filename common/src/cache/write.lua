@@ -1,7 +1,8 @@
 -- Applies the changes of several jobs. A change needs its pair's score and both counts.
 --   input        {cache, nodes, changes, limits = {backlog, pinned, bytes}, wake_channel, purpose, cutoff?}
 --   changes      columns: actors, targets, actor_nodes, target_nodes, are_linked, are_urgent, may_park, jobs
---   purpose      'request'; 'purge', which leaves alone links after its cutoff; or 'queue', which only replays items
+--   purpose      a request's, 'single' or 'batch'; 'purge', which spares links after its cutoff; or 'queue',
+--                which only replays items
 --   attachments  each pair's stem
 --   reply        the ticket, and columns with a value for each change; false where it is unknown
 
@@ -10,6 +11,7 @@ local items, parking, room = require 'items', require 'parking', require 'room'
 local input, text = call.input, call.text
 local changes, cutoff, time = input.changes, input.cutoff, call.now()
 local stems = call.attachments()
+local is_request = input.purpose == 'single' or input.purpose == 'batch'
 
 local ENTRY_BYTES = 30
 
@@ -63,12 +65,12 @@ end
 
 -- Background work keeps to a share of the limits, which leaves out the queue. Its refusals are no fault.
 local function is_full()
-  if input.purpose == 'request' then return room.is_full() end
+  if is_request then return room.is_full() end
   return room.fullness_without_queue() >= 1
 end
 
 local function refuse(actor)
-  actor.partition.has_refused = input.purpose == 'request'
+  actor.partition.has_refused = is_request
   return 'full'
 end
 

@@ -18,8 +18,9 @@ use crate::store::{ITEMS, Module, OrFalse, Scope, Script, Signal};
 
 const PARKING: Module = Module("parking", include_str!("parking.lua"));
 const ROOM: Module = Module("room", include_str!("room.lua"));
-static WRITE: Script<Input, Reply> =
-    Script::new(include_str!("write.lua"), &[SETS, NODES, PINS, ITEMS, PARKING, ROOM]).refused_when_full();
+const MODULES: &[Module] = &[SETS, NODES, PINS, ITEMS, PARKING, ROOM];
+static WRITE: Script<Input, Reply> = Script::new(include_str!("write.lua"), MODULES).refused_when_full();
+static WRITE_PAST_MAXMEMORY: Script<Input, Reply> = Script::new(include_str!("write.lua"), MODULES);
 
 /// Keeps one call to a few milliseconds, since requests wait behind it. No job may have more.
 pub(crate) const CHANGES_PER_CALL: usize = 100;
@@ -101,13 +102,16 @@ pub(crate) struct WriteTerms {
 #[derive(Clone, Copy, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub(crate) enum Purpose {
-    Request,
+    Single,
+    Batch,
     /// Leaves alone a pair that was linked after the cutoff.
     Purge {
         cutoff: Stamp,
     },
     /// Only replays each pair's item, whatever state the change names.
-    Queue,
+    Queue {
+        passes_maxmemory: bool,
+    },
 }
 
 impl WriteTerms {
@@ -210,11 +214,15 @@ async fn call((cache, terms): (Arc<Cache>, WriteTerms), jobs: Vec<Job>) -> Store
         cutoff: if let Purpose::Purge { cutoff } = terms.purpose { Some(cutoff) } else { None },
         wake_channel: redis.channel(Signal::Urgent),
     };
-    let mut command = WRITE.command(redis, scope, &input);
+    let script = match terms.purpose {
+        Purpose::Queue { passes_maxmemory: true } => &WRITE_PAST_MAXMEMORY,
+        _ => &WRITE,
+    };
+    let mut command = script.command(redis, scope, &input);
     for (_, change) in all_changes() {
         command.arg(entry::stem(&change.pair));
     }
-    let reply = WRITE.send(redis, scope, &command).await?;
+    let reply = script.send(redis, scope, &command).await?;
     cache.note_ticket(scope, reply.ticket);
 
     let mut replies =

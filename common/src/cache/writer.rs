@@ -36,8 +36,9 @@ impl Writer {
     pub async fn start(cache: &Arc<Cache>, backlog: BacklogSettings) -> StoreResult<Self> {
         metrics::gauge!("likestream_backlog_limit_entries").set(backlog.max_backlog);
         let scope_writer = |scope| {
-            let terms = WriteTerms { scope, limits: Arc::default(), purpose: Purpose::Request };
-            let [singles, batches] = [terms.clone(), terms.clone()].map(|terms| terms.start_calls(cache));
+            let terms = WriteTerms { scope, limits: Arc::default(), purpose: Purpose::Single };
+            let singles = terms.clone().start_calls(cache);
+            let batches = WriteTerms { purpose: Purpose::Batch, ..terms.clone() }.start_calls(cache);
             ScopeWriter { terms, singles, batches }
         };
         let writer = Self {

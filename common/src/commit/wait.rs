@@ -135,28 +135,34 @@ pub enum Drained {
     AfterRecovery,
     /// Entries left Redis without reaching MySQL.
     Lost,
+    /// A recovery came while queued writes waited, and may have lost them or set them aside.
+    QueueInDoubt,
 }
 
 /// Waits for all that was accepted by the time of `start`. Later writes do not prolong the wait; an outage does.
 pub async fn drain(store: &Store, start: &Survey) -> Drained {
     let wait = async || {
         // An item's entries are stamped when it is applied.
-        let applied = if start.queued() > 0 { &for_items(store, start).await? } else { start };
+        let applied = if start.queued() > 0 { for_items(store, start).await? } else { start.clone() };
         let through = |partition: &PartitionSurvey| {
             let then = &applied.partitions[partition.partition.index()];
             then.last.max(then.oldest.unwrap_or_default())
         };
-        for_entries(store, through).await
+        for_entries(store, through).await.map(|seen| (applied.clone(), seen))
     };
-    let (survey, checkpoints) = loop {
+    let (applied, (survey, checkpoints)) = loop {
         match wait().await {
             Ok(seen) => break seen,
             Err(_) => tokio::time::sleep(Duration::from_millis(250)).await,
         }
     };
-    if start.lost() > 0 || checkpoints.iter().zip(&start.partitions).any(|(now, then)| now.stamp < then.last)
-    {
+    let is_short_of = |then: &Survey| {
+        checkpoints.iter().zip(&then.partitions).any(|(checkpoint, then)| checkpoint.stamp < then.last)
+    };
+    if start.lost() > 0 || is_short_of(start) || is_short_of(&applied) {
         Drained::Lost
+    } else if applied.generation() != start.generation() {
+        Drained::QueueInDoubt
     } else if survey.generation() != start.generation() {
         Drained::AfterRecovery
     } else {

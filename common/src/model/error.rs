@@ -42,7 +42,7 @@ pub enum StoreError {
     TimedOut,
     #[error("too many requests are waiting for Redis or MySQL")]
     Overloaded,
-    #[error("earlier queued writes must be applied first, and a consumer has not done that yet")]
+    #[error("earlier queued writes must be applied first; they wait for a consumer, or for an import to end")]
     QueueNotApplied,
     #[error("the write is in Redis and not yet in MySQL")]
     NotCommittedYet,

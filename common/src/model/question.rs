@@ -1,7 +1,7 @@
 use super::{Id, Node, Score, Stamp};
 
 /// The counts of some nodes, and whether some nodes are linked to some peers.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Question {
     pub counts: Vec<Node>,
     pub pairs: Vec<(Node, Vec<Id>)>,
@@ -16,7 +16,7 @@ pub struct Answer {
 }
 
 /// Like an [`Answer`], with `None` for what the cache cannot decide without MySQL.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct BestEffortAnswer {
     pub counts: Vec<Option<i64>>,
     pub pairs: Vec<Vec<Option<PairState>>>,

@@ -13,12 +13,12 @@ pub fn process_name() -> String {
 }
 
 /// All partitions as Redis sees them.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Survey {
     pub partitions: Vec<PartitionSurvey>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 pub struct PartitionSurvey {
     pub partition: Partition,
     /// By the clock of the partition's server.
@@ -41,8 +41,8 @@ pub struct PartitionSurvey {
     /// The items of the queue. Only the first partition of a scope has one.
     pub queued: u64,
     pub oldest_queued: Option<Stamp>,
-    /// The generation that a recovery was about to begin when it chose to keep the queue.
-    pub queue_kept_for: Option<Generation>,
+    /// The checkpoints for which a recovery that did not end chose to keep the queue.
+    pub queue_kept_for: String,
     /// The names of those that are alive.
     pub ingests: Vec<String>,
     pub consumers: Vec<String>,

@@ -2,6 +2,7 @@
 //!
 //! The script replays an item as it stands then, and does nothing if it is gone. So any step can be repeated.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
@@ -12,83 +13,136 @@ use crate::cache::{CHANGES_PER_CALL, Cache, Purpose, Write, WriteLimits, WriteTe
 use crate::commit::wait;
 use crate::import;
 use crate::model::entry::{self, Entry};
-use crate::model::{Change, Durability, Relation, Stamp, StoreError, StoreResult, Survey};
+use crate::model::{Change, Durability, Relation, Stamp, StoreError, StoreResult};
 use crate::service::BacklogSettings;
-use crate::store::{NamedLock, Scope};
+use crate::store::{NamedLock, Scope, Session};
 
-/// The queue may fill one half of each limit, and this work keeps to the other.
+/// This work keeps to half of each limit, so that it leaves room for live writes.
 const PARTS_OF_LIMITS: u64 = 2;
+/// Pages start small and grow by this factor, so that few rows are loaded in vain when there is no room.
+const PAGE_GROWTH: usize = 4;
 
-/// Goes through every queue once, unless another consumer is at it.
-pub async fn apply_queued(cache: &Arc<Cache>) -> StoreResult<()> {
-    let (store, redis) = (&cache.store, &cache.store.redis);
-    let session = &mut store.database.session().await?;
-    if !session.try_lock(NamedLock::Queue, 0).await? {
-        return Ok(());
-    }
-    let (survey, server) = (store.survey().await?, redis.server_info().await?);
-    let settings = BacklogSettings::UNLIMITED.within_those_of_ingests(&survey);
-    let mut walks: Vec<Walk> = scopes_with_items(cache, &survey)
-        .map(|scope| {
-            let limits = WriteLimits::new(redis, scope, settings, &server).divided_by(PARTS_OF_LIMITS);
-            let terms = WriteTerms { scope, limits: Arc::new(limits.into()), purpose: Purpose::Queue };
-            Walk { terms, after: Stamp::default(), is_over: false }
-        })
-        .collect();
-
-    // Entries of the page before last must be in MySQL, so that live writes never wait behind many of ours.
-    let mut written_through = [Stamp::default(); 2];
-    while !walks.is_empty() {
-        for walk in &mut walks {
-            let importing = import::marked_relations(session).await?;
-            if written_through[0] > Stamp::default() {
-                wait::for_commits(store, written_through[0]).await?;
-            }
-            written_through = [written_through[1], walk.step(cache, &importing).await?];
-        }
-        walks.retain(|walk| !walk.is_over);
-    }
-    session.unlock(NamedLock::Queue).await
-}
-
-fn scopes_with_items(cache: &Cache, survey: &Survey) -> impl Iterator<Item = Scope> {
-    let with_items = survey.partitions.iter().filter(|partition| partition.queued > 0);
-    with_items.map(|partition| cache.store.redis.scope_of_partition(partition.partition))
+pub struct Applier {
+    cache: Arc<Cache>,
+    /// The relations whose items must wait.
+    importing: Vec<Relation>,
+    /// For each scope, the stamp up to which only such items are left.
+    skipped_through: BTreeMap<Scope, Stamp>,
 }
 
 /// One pass over one scope's queue.
 struct Walk {
-    terms: WriteTerms,
+    scope: Scope,
+    limits: WriteLimits,
     after: Stamp,
+    /// Later items are left to the next pass, so that a busy scope keeps no other waiting.
+    until: Stamp,
+    page_size: usize,
     is_over: bool,
 }
 
-impl Walk {
-    /// Applies the next page, and gives the greatest stamp that it wrote.
-    async fn step(&mut self, cache: &Arc<Cache>, importing: &[Relation]) -> StoreResult<Stamp> {
-        let scope = self.terms.scope;
-        let (ticket, items) = page(&cache.store.redis, scope, self.after).await?;
-        cache.note_ticket(scope, ticket);
-        self.after = items.last().map_or(self.after, |item| item.id.stamp());
-        self.is_over = items.len() < ITEMS_PER_PAGE;
-        let mut changes: Vec<Change> = items.iter().map(change_of).collect::<StoreResult<_>>()?;
-        changes.retain(|change| !importing.contains(&change.pair.relation));
+impl Applier {
+    pub fn new(cache: &Arc<Cache>) -> Self {
+        Self { cache: cache.clone(), importing: Vec::new(), skipped_through: BTreeMap::new() }
+    }
 
-        let parts = changes.chunks(CHANGES_PER_CALL);
-        let loads = join_all(parts.clone().map(|part| cache.load_for_changes(scope, part))).await;
-        let calls = self.terms.clone().start_calls(cache);
-        let mut written_through = Stamp::default();
-        // One call at a time, so that live calls come in between.
-        for (part, load) in parts.zip(loads) {
-            let mut write = Write::new(&calls, part, Durability::Buffered);
-            let result = cache.look_aside(&mut write, load, cache.store.deadline()).await;
-            counter!("likestream_unparked_total").increment(write.written().count() as u64);
-            written_through =
-                write.written().map(|written| written.durable_at.stamp).fold(written_through, Stamp::max);
-            result?;
+    /// Goes through every queue once, unless another consumer is at it.
+    pub async fn apply_queued(&mut self) -> StoreResult<()> {
+        let session = &mut self.cache.store.database.session().await?;
+        if session.try_lock(NamedLock::Queue, 0).await? {
+            self.walk_all(session).await?;
+            session.unlock(NamedLock::Queue).await?;
+        }
+        Ok(())
+    }
+
+    async fn walk_all(&mut self, session: &mut Session) -> StoreResult<()> {
+        let mut walks = self.plan_walks().await?;
+        // Entries of the page before last must be in MySQL, so that live writes never wait behind many of ours.
+        let mut written_through = [Stamp::default(); 2];
+        while !walks.is_empty() {
+            for walk in &mut walks {
+                let importing = import::marked_relations(session).await?;
+                if importing != self.importing {
+                    (self.importing, self.skipped_through) = (importing, BTreeMap::new());
+                    return Ok(());
+                }
+                if walk.page_size == ITEMS_PER_PAGE {
+                    wait::for_commits(&self.cache.store, written_through[0]).await?;
+                }
+                match self.step(walk).await {
+                    Ok(written) => written_through = [written_through[1], written],
+                    Err(StoreError::BacklogFull | StoreError::RedisFull) => walk.is_over = true,
+                    Err(error) => return Err(error),
+                }
+            }
+            walks.retain(|walk| !walk.is_over);
+        }
+        Ok(())
+    }
+
+    async fn plan_walks(&self) -> StoreResult<Vec<Walk>> {
+        let redis = &self.cache.store.redis;
+        let (survey, server) = (self.cache.store.survey().await?, redis.server_info().await?);
+        let settings = BacklogSettings::UNLIMITED.within_those_of_ingests(&survey);
+        let mut walks = Vec::new();
+        for home in survey.partitions.iter().filter(|partition| partition.queued > 0) {
+            let scope = redis.scope_of_partition(home.partition);
+            walks.push(Walk {
+                scope,
+                limits: WriteLimits::new(redis, scope, settings, &server),
+                after: self.skipped_through.get(&scope).copied().unwrap_or_default(),
+                until: home.clock,
+                page_size: CHANGES_PER_CALL,
+                is_over: false,
+            });
+        }
+        Ok(walks)
+    }
+
+    /// Applies the next page, and gives the greatest stamp that it wrote.
+    async fn step(&mut self, walk: &mut Walk) -> StoreResult<Stamp> {
+        let (ticket, items) = page(&self.cache.store.redis, walk.scope, walk.after, walk.page_size).await?;
+        self.cache.note_ticket(walk.scope, ticket);
+        let mut changes: Vec<Change> = items.iter().map(change_of).collect::<StoreResult<_>>()?;
+        changes.retain(|change| !self.importing.contains(&change.pair.relation));
+        let written_through = replay(&self.cache, walk.terms(), &changes).await?;
+
+        walk.after = items.last().map_or(walk.after, |item| item.id.stamp());
+        walk.is_over = items.len() < walk.page_size || walk.after >= walk.until;
+        walk.page_size = ITEMS_PER_PAGE.min(walk.page_size * PAGE_GROWTH);
+        if !self.importing.is_empty() {
+            self.skipped_through.insert(walk.scope, walk.after);
         }
         Ok(written_through)
     }
+}
+
+impl Walk {
+    /// The first page may use all the room there is. Nothing else empties a queue, so it must always move.
+    fn terms(&self) -> WriteTerms {
+        let is_first = self.page_size == CHANGES_PER_CALL;
+        let limits = if is_first { self.limits } else { self.limits.divided_by(PARTS_OF_LIMITS) };
+        let purpose = Purpose::Queue { passes_maxmemory: is_first };
+        WriteTerms { scope: self.scope, limits: Arc::new(limits.into()), purpose }
+    }
+}
+
+async fn replay(cache: &Arc<Cache>, terms: WriteTerms, changes: &[Change]) -> StoreResult<Stamp> {
+    let parts = changes.chunks(CHANGES_PER_CALL);
+    let loads = join_all(parts.clone().map(|part| cache.load_for_changes(terms.scope, part))).await;
+    let calls = terms.start_calls(cache);
+    let mut written_through = Stamp::default();
+    // One call at a time, so that live calls come in between.
+    for (part, load) in parts.zip(loads) {
+        let mut write = Write::new(&calls, part, Durability::Buffered);
+        let result = cache.look_aside(&mut write, load, cache.store.deadline()).await;
+        counter!("likestream_unparked_total").increment(write.written().count() as u64);
+        written_through =
+            write.written().map(|written| written.durable_at.stamp).fold(written_through, Stamp::max);
+        result?;
+    }
+    Ok(written_through)
 }
 
 fn change_of(item: &Entry) -> StoreResult<Change> {

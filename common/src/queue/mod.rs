@@ -4,5 +4,5 @@ mod apply;
 mod gate;
 pub(crate) mod page;
 
-pub use apply::apply_queued;
+pub use apply::Applier;
 pub use gate::Gate;

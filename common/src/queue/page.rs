@@ -39,7 +39,12 @@ impl From<Items> for Vec<Entry> {
     }
 }
 
-pub async fn page(redis: &Redis, scope: Scope, after: Stamp) -> StoreResult<(Ticket, Vec<Entry>)> {
-    let reply = PAGE.call(redis, scope, &Input { after, count: ITEMS_PER_PAGE }).await?;
+pub async fn page(
+    redis: &Redis,
+    scope: Scope,
+    after: Stamp,
+    count: usize,
+) -> StoreResult<(Ticket, Vec<Entry>)> {
+    let reply = PAGE.call(redis, scope, &Input { after, count }).await?;
     Ok((reply.ticket, reply.items.into()))
 }

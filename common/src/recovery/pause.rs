@@ -38,7 +38,7 @@ struct Queue {
     token: String,
     after: Stamp,
     count: usize,
-    keep_for: Option<Generation>,
+    keep_for: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -88,9 +88,9 @@ impl Paused<'_> {
         Ok(QUEUE.call(self.redis, scope, &input).await?.into())
     }
 
-    /// Call before the generation is committed. If we die then, this Redis looks outdated, and is not.
-    pub async fn keep_queue(&self, scope: Scope, next: Generation) -> StoreResult<()> {
-        let input = Queue { token: self.token.clone(), after: Stamp(0), count: 0, keep_for: Some(next) };
+    /// Leaves a note for the next recovery, in case this one is killed.
+    pub async fn keep_queue(&self, scope: Scope, note: String) -> StoreResult<()> {
+        let input = Queue { token: self.token.clone(), after: Stamp(0), count: 0, keep_for: Some(note) };
         QUEUE.call(self.redis, scope, &input).await.map(drop)
     }
 

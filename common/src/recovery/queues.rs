@@ -6,33 +6,54 @@ use crate::commit::dead_letters;
 use crate::model::{Checkpoint, Generation, PartitionSurvey, Stamp, StoreResult, Survey};
 use crate::store::{Redis, Scope, Transaction};
 
-/// Keeps each queue, or makes dead letters of it, and says how many. Call before any checkpoint is moved.
+#[derive(Default)]
+pub struct Queues {
+    pub dead_letters: u64,
+    /// For each queue that is kept, the checkpoint that this recovery must commit for its partition.
+    pub signatures: Vec<Checkpoint>,
+}
+
+/// Keeps each queue, or makes dead letters of it. Call before any checkpoint is moved.
+///
+/// If we die between our commit and the reopening, this Redis looks as if it had missed a recovery. So it
+/// notes the checkpoint that we will commit. The generation alone will not do, since another Redis's
+/// recovery could take the same one. With a stamp from this Redis's clock, it is as good as a signature.
 pub async fn keep_or_set_aside(
     redis: &Redis,
     paused: &mut Paused<'_>,
     transaction: &mut Transaction<'_>,
     (survey, checkpoints): (&Survey, &[Checkpoint]),
     next: Generation,
-) -> StoreResult<u64> {
-    let mut dead_letters = 0;
+) -> StoreResult<Queues> {
+    let mut queues = Queues::default();
     for home in survey.partitions.iter().filter(|partition| partition.queued > 0) {
-        let scope = redis.scope_of_partition(home.partition);
+        let (scope, current) =
+            (redis.scope_of_partition(home.partition), checkpoints[home.partition.index()]);
+        let is_our_own = home.queue_kept_for.split(' ').any(|noted| noted == note_of(current));
+        // Whether MySQL may hold a write that this copy of Redis never saw, and that an item would undo.
+        let has_gone_back = |(partition, checkpoint): (&PartitionSurvey, &Checkpoint)| {
+            let is_signature = is_our_own && partition.partition == home.partition;
+            let is_behind = partition.last.max(partition.checkpoint) < checkpoint.stamp;
+            (is_outdated(partition, checkpoint) && !is_our_own) || (is_behind && !is_signature)
+        };
         let mut in_scope = (survey.partitions.iter().zip(checkpoints))
             .filter(|(partition, _)| redis.scope_of_partition(partition.partition) == scope);
-        if in_scope.any(|(partition, checkpoint)| has_gone_back(partition, checkpoint, home.queue_kept_for)) {
-            dead_letters += set_aside(redis, paused, transaction, scope).await?;
+        if in_scope.any(has_gone_back) {
+            queues.dead_letters += set_aside(redis, paused, transaction, scope).await?;
             paused.drop_queue(scope);
         } else {
-            paused.keep_queue(scope, next).await?;
+            let stamp = home.now.max(home.clock).max(current.stamp);
+            let signature = Checkpoint { stamp, generation: next, ..current };
+            // The current one too, in case we die before our commit.
+            paused.keep_queue(scope, [current, signature].map(note_of).join(" ")).await?;
+            queues.signatures.push(signature);
         }
     }
-    Ok(dead_letters)
+    Ok(queues)
 }
 
-/// Whether MySQL may hold a write that this copy of Redis never saw, and that an item would undo.
-fn has_gone_back(partition: &PartitionSurvey, checkpoint: &Checkpoint, kept_for: Option<Generation>) -> bool {
-    let has_missed_recovery = is_outdated(partition, checkpoint) && kept_for < Some(checkpoint.generation);
-    has_missed_recovery || partition.last.max(partition.checkpoint) < checkpoint.stamp
+fn note_of(checkpoint: Checkpoint) -> String {
+    format!("{}:{}", checkpoint.generation.0, checkpoint.stamp.0)
 }
 
 async fn set_aside(

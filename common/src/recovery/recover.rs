@@ -152,14 +152,19 @@ async fn recover_under_lock(store: &Store, session: &mut Session) -> StoreResult
     let survey = store.survey().await?;
     let generation = Generation(newest_generation(&locked).max(survey.generation()).0 + 1);
     let mut batch = Batch::default();
-    batch.dead_letters =
+    let queues =
         queues::keep_or_set_aside(redis, &mut paused, &mut transaction, (&survey, &locked), generation)
             .await?;
+    batch.dead_letters = queues.dead_letters;
     for (partition, checkpoint) in survey.partitions.iter().zip(&mut locked) {
         let is_outdated = is_outdated(partition, checkpoint);
         commit_leftovers(&paused, &mut transaction, checkpoint, is_outdated, &mut batch).await?;
     }
 
+    for signature in queues.signatures {
+        let checkpoint = &mut locked[signature.partition.index()];
+        checkpoint.stamp = checkpoint.stamp.max(signature.stamp);
+    }
     locked.iter_mut().for_each(|checkpoint| checkpoint.generation = generation);
     checkpoints::save(&mut transaction, &locked).await?;
     database_row::note_recovery(&mut transaction, &redis.database_id, &redis.keys.prefix).await?;

@@ -20,7 +20,7 @@ for number = scope.first, scope.last do
     oldest = oldest and streams.stamp_of(oldest), pinned = redis.call('ZCARD', partition.pinned),
     held_bytes = partition.backlog_bytes + partition.pinned_bytes + partition.queue_bytes,
     queued = queued, oldest_queued = queued > 0 and items.page(partition, 0, 1).stamps[1] or nil,
-    queue_kept_for = tonumber(notes[12]),
+    queue_kept_for = notes[12] or '',
     consumers = redis.call('ZRANGE', partition.base .. 'consumers', alive_since, '+inf', 'BYSCORE'),
     ingests = redis.call('ZRANGE', partition.base .. 'ingests', alive_since, '+inf', 'BYSCORE'),
     cause = notes[1] or nil, committed_at = tonumber(notes[2]), error = notes[3] or nil,

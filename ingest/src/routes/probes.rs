@@ -1,11 +1,15 @@
+use std::sync::atomic::Ordering::Relaxed;
+
 use axum::Json;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use likestream_common::service::telemetry;
-use serde::Serialize;
-use utoipa::ToSchema;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
+use super::extract::Parameters;
 use super::{AppState, Reply};
+use crate::problem::Problem;
 
 #[derive(Serialize, ToSchema)]
 pub struct Health {
@@ -22,15 +26,30 @@ pub async fn check_health() -> Json<Health> {
     Json(Health { status: "ok" })
 }
 
+/// Other parameters are ignored, since probes add their own.
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct ReadinessOptions {
+    /// Also be ready while only MySQL answers, so that a load balancer lets best-effort lookups through.
+    #[serde(default)]
+    best_effort: bool,
+}
+
 /// Can it serve reads?
 ///
 /// It stays ready while MySQL is down, because what is cached is still served.
 #[utoipa::path(
-    get, path = "/readyz", tag = "operations",
+    get, path = "/readyz", tag = "operations", params(ReadinessOptions),
     responses((status = 200, description = "Redis answers, and a consumer has opened it.", body = Health)),
 )]
-pub async fn check_readiness(app: AppState) -> Reply<Health> {
-    app.store.check_any_open().await?;
+pub async fn check_readiness(
+    app: AppState,
+    options: Result<Parameters<ReadinessOptions>, Problem>,
+) -> Reply<Health> {
+    let is_best_effort = options.is_ok_and(|Parameters(options)| options.best_effort);
+    if !(is_best_effort && app.does_mysql_answer.load(Relaxed)) {
+        app.store.check_any_open().await?;
+    }
     Ok(Json(Health { status: "ok" }))
 }
 

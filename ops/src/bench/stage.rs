@@ -42,8 +42,8 @@ impl<'a> Stage<'a> {
         let http = match case.system {
             system if system.is_ours() => {
                 let listen = format!("--listen=127.0.0.1:{port}");
-                // The queue may use half of this limit.
-                let limit = system.is_queued().then_some("--max-backlog=1100000");
+                // Batches may fill a little under half of this limit with queued writes.
+                let limit = system.is_queued().then_some("--max-backlog=1200000");
                 spawn(site, case, &Vec::from_iter(["ingest", &listen].into_iter().chain(limit)))?
             }
             system => spawn(site, case, &["bench-baseline", &name_of(system), &port.to_string()])?,

@@ -35,6 +35,10 @@ pub async fn run(servers: &ServerSettings, options: &DrainOptions) -> anyhow::Re
             "Drained, after a recovery: the consumers' log says whether Redis may have lost writes."
         )?),
         Ok(Drained::Lost) => bail!("entries left Redis without reaching MySQL; see the consumers' log"),
+        Ok(Drained::QueueInDoubt) => bail!(
+            "a recovery came while queued writes waited, so they may not have reached MySQL; see the \
+             consumers' log and `likestream dead-letters`, and then drain again"
+        ),
         Err(_) => {
             let status = health::status(&store).await?;
             let reasons: String = status.problems.iter().map(|problem| format!("; {problem}")).collect();
