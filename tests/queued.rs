@@ -7,6 +7,13 @@ use serde_json::json;
 
 use crate::harness::*;
 
+async fn consumer_that_knows_the_limits(stack: &Stack) -> Service {
+    let meta = stack.cache.key("*{0of8*}:meta").await;
+    eventually("ingest has told them", async || stack.cache.call(&["HEXISTS", &meta, "max_pinned"]).await)
+        .await;
+    stack.consumer().await
+}
+
 #[tokio::test]
 async fn a_parked_write_shows_on_its_pair_at_once_and_everywhere_once_it_is_applied() {
     let stack = Stack::new(&[]).await;
@@ -190,7 +197,7 @@ async fn the_queue_is_applied_while_live_writes_hold_more_than_half_of_a_limit()
     let api = stack.ingest_alone().await;
     api.park(true, "ann", "17").await;
     api.events(numbered("u", 30).iter().map(|actor| ("like", actor, "18"))).await;
-    let _consumer = stack.consumer().await;
+    let _consumer = consumer_that_knows_the_limits(&stack).await;
     stack.flushed().await;
     assert_eq!(stack.db.edge_count().await, 31);
 }
@@ -206,7 +213,7 @@ async fn on_a_cluster_a_partition_with_no_room_holds_up_no_other_queue() {
     for id in first {
         api.like(id, id).await;
     }
-    let _consumer = stack.consumer().await;
+    let _consumer = consumer_that_knows_the_limits(&stack).await;
     eventually("ann's like is applied", async || stack.db.edges().await.contains(&"like ann 17".into()))
         .await;
     assert_eq!(stack.cache.queued().await, 1);

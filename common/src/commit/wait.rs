@@ -79,7 +79,7 @@ async fn for_entries(
     store: &Store,
     through: impl Fn(&PartitionSurvey) -> Stamp,
 ) -> StoreResult<(Survey, Vec<Checkpoint>)> {
-    let mut retry = Retry::new(Duration::from_millis(2), Duration::from_millis(100));
+    let mut retry = Retry::new(Duration::from_millis(2), Duration::from_millis(25));
     loop {
         let survey = store.survey().await?;
         if survey.any(|partition| partition.has_entry_through(through(partition))) {

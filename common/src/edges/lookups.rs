@@ -19,21 +19,36 @@ pub struct Found {
 
 /// One statement for up to 2,500 nodes and as many pairs. It fails unless the server is the primary.
 pub async fn look_up(session: &mut Session, nodes: &[&Node], pairs: &[&Pair]) -> StoreResult<Found> {
-    let statement = format!(
-        "SELECT 'count', CAST(j.n AS SIGNED), c.count, NULL FROM {} STRAIGHT_JOIN likestream_counts c ON {SAME_NODE} \
-         UNION ALL SELECT 'edge', CAST(j.n AS SIGNED), {STAMP}, NULL \
-         FROM {} STRAIGHT_JOIN likestream_edges e FORCE INDEX (PRIMARY) ON {SAME_PAIR} \
-         UNION ALL SELECT 'import', 0, 0, relation FROM likestream_imports WHERE token IS NOT NULL \
-         UNION ALL SELECT 'server', 0, {IS_READ_ONLY}, NULL",
-        json_table("role", "id"),
-        json_table("actor", "target")
+    // A part with nothing to look up is left out, since MySQL would still set up its table.
+    let mut statement = format!(
+        "SELECT 'import', 0, 0, relation FROM likestream_imports WHERE token IS NOT NULL \
+         UNION ALL SELECT 'server', 0, {IS_READ_ONLY}, NULL"
     );
+    if !nodes.is_empty() {
+        statement += &format!(
+            " UNION ALL SELECT 'count', CAST(j.n AS SIGNED), c.count, NULL \
+             FROM {} STRAIGHT_JOIN likestream_counts c ON {SAME_NODE}",
+            json_table("role", "id")
+        );
+    }
+    if !pairs.is_empty() {
+        statement += &format!(
+            " UNION ALL SELECT 'edge', CAST(j.n AS SIGNED), {STAMP}, NULL \
+             FROM {} STRAIGHT_JOIN likestream_edges e FORCE INDEX (PRIMARY) ON {SAME_PAIR}",
+            json_table("actor", "target")
+        );
+    }
     let mut found =
         Found { counts: vec![0; nodes.len()], created_at: vec![None; pairs.len()], importing: Vec::new() };
     for first in (0..nodes.len().max(pairs.len()).max(1)).step_by(ROWS_PER_STATEMENT) {
-        let nodes = json_nodes(nodes.iter().copied().skip(first).take(ROWS_PER_STATEMENT));
-        let pairs = json_pairs(pairs.iter().copied().skip(first).take(ROWS_PER_STATEMENT));
-        for row in session.rows(query(&statement).bind(nodes).bind(pairs)).await? {
+        let mut query = query(&statement);
+        if !nodes.is_empty() {
+            query = query.bind(json_nodes(nodes.iter().copied().skip(first).take(ROWS_PER_STATEMENT)));
+        }
+        if !pairs.is_empty() {
+            query = query.bind(json_pairs(pairs.iter().copied().skip(first).take(ROWS_PER_STATEMENT)));
+        }
+        for row in session.rows(query).await? {
             let ordinal = first + column::<i64>(&row, 1)? as usize;
             let number = column(&row, 2)?;
             match column(&row, 0)? {

@@ -59,12 +59,12 @@ impl Load {
         query: &'static str,
         workload: Workload,
         population: Population,
-        run: u64,
+        seed: u64,
     ) -> anyhow::Result<Self> {
         let mut connections = Vec::new();
         for index in 0..workload.connections() {
             connections
-                .push((Client::connect(port).await?, Generator::new(workload, population, index, run)));
+                .push((Client::connect(port).await?, Generator::new(workload, population, index, seed)));
         }
         Ok(Self { connections, query, ledger: Ledger::default() })
     }

@@ -23,18 +23,13 @@ const MEGABYTE: f64 = 1_000_000.0;
 const FILL_TIMEOUT: Duration = Duration::from_mins(10);
 
 /// Measures the top rate, and then latency at half of it. The crowd runs to its end instead, once.
-pub async fn at_top_rate(
-    site: &mut Site,
-    case: Case,
-    run: u64,
-    duration: Duration,
-) -> anyhow::Result<Figures> {
+pub async fn at_top_rate(site: &mut Site, case: Case, duration: Duration) -> anyhow::Result<Figures> {
     if case.system == System::Bulk {
         return in_bulk(site, case).await;
     }
     let is_crowd = case.workload == Workload::Crowd;
     let stage = Stage::set(site, case).await?;
-    let mut load = stage.load(run).await?;
+    let mut load = stage.load().await?;
     warm_up(&stage, &mut load, case.workload, duration).await?;
 
     let (rows_before, bytes_before) =
@@ -87,15 +82,9 @@ async fn in_bulk(site: &mut Site, case: Case) -> anyhow::Result<Figures> {
     Ok(figures)
 }
 
-pub async fn at_rate(
-    site: &mut Site,
-    case: Case,
-    run: u64,
-    rate: f64,
-    duration: Duration,
-) -> anyhow::Result<Figures> {
+pub async fn at_rate(site: &mut Site, case: Case, rate: f64, duration: Duration) -> anyhow::Result<Figures> {
     let stage = Stage::set(site, case).await?;
-    let mut load = stage.load(run).await?;
+    let mut load = stage.load().await?;
     // Opens the connections to MySQL, which would otherwise be the whole tail.
     load.warm_up((0..500).filter(|_| case.system == System::Direct).map(|id| Request::lookup(id, 0..1)))
         .await?;
@@ -108,7 +97,7 @@ pub async fn at_rate(
 /// Lets entries or queued writes pile up with no consumer, and then has one commit them.
 pub async fn with_backlog(site: &mut Site, system: System, entries: u64) -> anyhow::Result<Figures> {
     let mut stage = Stage::set(site, Case::on_empty_graph(Workload::Batch, system)).await?;
-    let mut load = stage.load(0).await?;
+    let mut load = stage.load().await?;
     stage.stop_consumer().await;
     let bytes_before = redis_figure(&stage, "used_memory").await?;
     let (_, filling) =

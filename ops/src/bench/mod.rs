@@ -161,7 +161,7 @@ async fn measure_all(site: &mut Site, cases: &[Case], options: &BenchOptions) ->
     for run in 1..=options.runs {
         let mut direct_rates = Vec::new();
         for &case in cases {
-            let figures = measure::at_top_rate(site, case, run, options.duration).await;
+            let figures = measure::at_top_rate(site, case, options.duration).await;
             let figures = figures.with_context(|| format!("{}, {}", case.label(), name_of(case.system)))?;
             if case.system == System::Direct && matches!(case.workload, Workload::Visits | Workload::Mixed) {
                 direct_rates.push((case, figures["events_per_s"].max(1.0)));
@@ -171,7 +171,7 @@ async fn measure_all(site: &mut Site, cases: &[Case], options: &BenchOptions) ->
         for (direct, rate) in direct_rates {
             for system in [System::Direct, System::Likestream] {
                 let case = Case { system, ..direct };
-                let figures = measure::at_rate(site, case, run, rate * NEAR_LIMIT, options.duration).await?;
+                let figures = measure::at_rate(site, case, rate * NEAR_LIMIT, options.duration).await?;
                 note(run, &format!("{} at 80% of direct", case.label()), system, figures);
             }
         }

@@ -33,6 +33,7 @@ pub struct Site {
     /// The prefix of our keys, and the start of our databases' names.
     name: String,
     databases: Vec<String>,
+    seeds_drawn: u64,
     pub folder: TempDir,
 }
 
@@ -70,7 +71,16 @@ impl Site {
         }
         let name = format!("likestream_bench_{:08x}", rand::random::<u32>());
         let other_build = options.other_build.clone();
-        Ok(Self { private, other_build, redis_url, mysql_url, name, databases: Vec::new(), folder })
+        Ok(Self {
+            private,
+            other_build,
+            redis_url,
+            mysql_url,
+            name,
+            databases: Vec::new(),
+            seeds_drawn: 0,
+            folder,
+        })
     }
 
     /// The ids of the private servers, and of this process, which sends the load.
@@ -102,6 +112,12 @@ impl Site {
 
     pub async fn redis_info(&self) -> anyhow::Result<InfoDict> {
         Ok(redis::cmd("INFO").query_async(&mut self.redis().await?).await?)
+    }
+
+    /// Systems share a database, so each run needs likes of its own. Repeats would cost it less.
+    pub fn next_seed(&mut self) -> u64 {
+        self.seeds_drawn += 1;
+        self.seeds_drawn
     }
 
     pub fn has_database(&self, database: &str) -> bool {

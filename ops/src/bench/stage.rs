@@ -23,6 +23,7 @@ pub struct Stage<'a> {
     pub store: Store,
     pub population: Population,
     case: Case,
+    seed: u64,
     edges_before: i64,
     http: (Process, u16),
     consumer: Option<(Process, u16)>,
@@ -31,7 +32,7 @@ pub struct Stage<'a> {
 impl<'a> Stage<'a> {
     pub async fn set(site: &'a mut Site, case: Case) -> anyhow::Result<Self> {
         let database = case.database();
-        let population = case.graph.population();
+        let (population, seed) = (case.graph.population(), site.next_seed());
         let edges_before = graph::prepare(site, case).await?;
         // Generation 0 makes an empty Redis a first start, which does not wait to take over.
         site.run_sql(&database, "UPDATE likestream_partitions SET generation = 0".into()).await?;
@@ -50,7 +51,7 @@ impl<'a> Stage<'a> {
         };
         let store = Store::open(&servers).await?;
         let mut stage =
-            Self { site, store, population, case, edges_before, http: (http, port), consumer: None };
+            Self { site, store, population, case, seed, edges_before, http: (http, port), consumer: None };
         if case.system.is_ours() {
             stage.start_consumer()?;
         }
@@ -86,13 +87,13 @@ impl<'a> Stage<'a> {
         }
     }
 
-    pub async fn load(&self, run: u64) -> anyhow::Result<Load> {
+    pub async fn load(&self) -> anyhow::Result<Load> {
         let query = match self.case.system {
             System::Committed => "?durability=committed",
             system if system.is_queued() => "?durability=queued",
             _ => "",
         };
-        Load::connect(self.http.1, query, self.case.workload, self.population, run).await
+        Load::connect(self.http.1, query, self.case.workload, self.population, self.seed).await
     }
 
     pub fn processes(&self) -> Vec<(&'static str, u32)> {

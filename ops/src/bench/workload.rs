@@ -149,13 +149,13 @@ pub struct Generator {
 }
 
 impl Generator {
-    pub fn new(workload: Workload, population: Population, connection: u64, run: u64) -> Self {
+    pub fn new(workload: Workload, population: Population, connection: u64, seed: u64) -> Self {
         let mut generator = Self {
             workload,
             population,
             connection,
             sent: 0,
-            random: StdRng::seed_from_u64(run * workload.connections() + connection),
+            random: StdRng::seed_from_u64(seed * workload.connections() + connection),
             actors: Skewed::new(population.actors),
             targets: Skewed::new(population.targets),
             feed_pages: Vec::new(),
