@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// Lets queued writes gather, since large batches cost less for each.
-const QUEUE_INTERVAL: Duration = Duration::from_millis(50);
+const LONGEST_QUEUE_INTERVAL: Duration = Duration::from_millis(250);
 const WARNING_INTERVAL: Duration = Duration::from_mins(1);
 
 /// For work in MySQL.
@@ -19,13 +19,13 @@ pub async fn repeat(name: &str, chore: impl AsyncFn() -> StoreResult<()>) {
     repeat_after(INTERVAL, name, chore).await;
 }
 
-pub async fn apply_queued(cache: &Arc<Cache>, has_items: &Notify) {
+pub async fn apply_queued(cache: &Arc<Cache>, has_items: &Notify, flush_interval: Duration) {
     let mut applier = queue::Applier::new(cache);
     let apply = async || {
         has_items.notified().await;
         applier.apply_queued().await
     };
-    repeat_after(QUEUE_INTERVAL, "applying queued writes", apply).await;
+    repeat_after(flush_interval.min(LONGEST_QUEUE_INTERVAL), "applying queued writes", apply).await;
 }
 
 async fn repeat_after(pause: Duration, name: &str, mut chore: impl AsyncFnMut() -> StoreResult<()>) {

@@ -49,8 +49,8 @@ pub async fn run(
             chores::repeat("a recount", async || verify::recount_if_wanted(database).await),
             chores::repeat("the look for dead imports", async || import::end_dead_imports(database).await),
             chores::repeat("the upkeep of the feed", async || changes::tend(database, retention).await),
-            chores::apply_queued(&cache, &queue_has_items),
-            chores::repeat("a purge", async || purge::run_purges(&cache).await),
+            chores::apply_queued(&cache, &queue_has_items, settings.flush_interval),
+            chores::repeat("the look for purges", async || purge::run_purges(&cache).await),
         )
     };
     tokio::select! {

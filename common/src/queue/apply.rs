@@ -21,6 +21,8 @@ use crate::store::{NamedLock, Scope, Session};
 const PARTS_OF_LIMITS: u64 = 2;
 /// Pages start small and grow by this factor, so that few rows are loaded in vain when there is no room.
 const PAGE_GROWTH: usize = 4;
+/// Our pages that may wait for their commit. More make larger commits, but live writes wait behind them.
+const PAGES_AHEAD_OF_MYSQL: usize = 4;
 
 pub struct Applier {
     cache: Arc<Cache>,
@@ -58,8 +60,8 @@ impl Applier {
 
     async fn walk_all(&mut self, session: &mut Session) -> StoreResult<()> {
         let mut walks = self.plan_walks().await?;
-        // Entries of the page before last must be in MySQL, so that live writes never wait behind many of ours.
-        let mut written_through = [Stamp::default(); 2];
+        // The greatest stamp of each of the last pages, the oldest first.
+        let mut written_through = [Stamp::default(); PAGES_AHEAD_OF_MYSQL];
         while !walks.is_empty() {
             for walk in &mut walks {
                 let importing = import::marked_relations(session).await?;
@@ -71,7 +73,10 @@ impl Applier {
                     wait::for_commits(&self.cache.store, written_through[0]).await?;
                 }
                 match self.step(walk).await {
-                    Ok(written) => written_through = [written_through[1], written],
+                    Ok(written) => {
+                        written_through[0] = written;
+                        written_through.rotate_left(1);
+                    }
                     Err(StoreError::BacklogFull | StoreError::RedisFull) => walk.is_over = true,
                     Err(error) => return Err(error),
                 }
@@ -137,7 +142,7 @@ async fn replay(cache: &Arc<Cache>, terms: WriteTerms, changes: &[Change]) -> St
     for (part, load) in parts.zip(loads) {
         let mut write = Write::new(&calls, part, Durability::Buffered);
         let result = cache.look_aside(&mut write, load, cache.store.deadline()).await;
-        counter!("likestream_unparked_total").increment(write.written().count() as u64);
+        counter!("likestream_queued_applied_total").increment(write.written().count() as u64);
         written_through =
             write.written().map(|written| written.durable_at.stamp).fold(written_through, Stamp::max);
         result?;
