@@ -51,11 +51,27 @@ async fn without_redis_the_answer_comes_from_mysql_and_is_marked_stale() {
 }
 
 #[tokio::test]
+async fn on_a_cluster_with_one_node_down_the_answer_is_whole() {
+    let mut stack = Stack::on(Topology::CLUSTER, &[("STORE_TIMEOUT", "4s")]).await;
+    let posts = numbered("p", 30);
+    let liked: Vec<&String> = posts.iter().step_by(2).collect();
+    stack.db.seed("like", liked.iter().map(|post| ("ann", post))).await;
+    let (api, _consumer) = stack.both().await;
+    let exact = api.post("/v1/like/lookup", json!({"actor": "ann", "targets": posts})).await.ok();
+
+    let holder = stack.redis.holder_of(&stack.cache.key("*:c:*:like:t:p0").await).await;
+    stack.redis.nodes[holder].server.process.kill();
+    assert_eq!(look_up(&api, json!(posts)).await.ok(), json!({"targets": exact["targets"], "stale": true}));
+}
+
+#[tokio::test]
 async fn a_load_balancer_can_keep_an_ingest_for_as_long_as_one_store_answers() {
     let mut stack = Stack::with_own_mysql(&[]).await;
     stack.both().await.0.get("/readyz?best_effort=true&from=balancer").await.ok();
     let api = stack.ingest_with(&[("STORE_TIMEOUT", "1s")]).await;
     let status = async |path| api.get(path).await.status;
+    assert_contains(&api.get("/readyz?best_effort=1").await.problem(400, "invalid_request"), "best_effort");
+    assert_eq!(status("/readyz?load=50%").await, 200);
     stack.redis.signal(Signal::SIGKILL);
     eventually("it is ready", async || status("/readyz?best_effort=true").await == 200).await;
     assert_eq!(status("/readyz").await, 503);

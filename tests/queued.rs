@@ -39,7 +39,7 @@ async fn a_parked_write_shows_on_its_pair_at_once_and_everywhere_once_it_is_appl
     assert_eq!(stack.db.edges().await, ["like ann 17"]);
     assert_eq!(api.walk_ids("/v1/like/targets/17/actors", 10).await, ["ann"]);
     assert!(api.get(&edge_path("like", "ann", "17")).await.ok()["created_at"].is_string());
-    assert_eq!(consumer.metric("likestream_unparked_total").await, 2.0);
+    assert_eq!(consumer.metric("likestream_queued_applied_total").await, 2.0);
     assert_eq!(api.write_queued(false, "ann", "17").await.ok()["target_count"], 0);
     assert_eq!(stack.cache.open_generation().await, Some(1), "parking looked like a lost entry");
 }

@@ -29,8 +29,8 @@ pub(super) struct Fallback {
 
 impl Fallback {
     pub fn new() -> Self {
-        let [lacked_mysql, lacked_redis] =
-            ["mysql", "redis"].map(|part| counter!("likestream_degraded_reads_total", "without" => part));
+        let [lacked_mysql, lacked_redis] = ["mysql", "redis"]
+            .map(|part| counter!("likestream_best_effort_fallbacks_total", "without" => part));
         Self {
             values: Semaphore::new(MAX_VALUES_WITHOUT_REDIS),
             late_reads: Arc::new(Semaphore::new(MAX_LATE_READS)),

@@ -49,7 +49,7 @@ impl Writer {
             preloader: Preloader::default(),
             changed: counter!("likestream_writes_total", "changed" => "true"),
             unchanged: counter!("likestream_writes_total", "changed" => "false"),
-            queued: counter!("likestream_parked_total"),
+            queued: counter!("likestream_queued_accepted_total"),
         };
         writer.refresh_limits().await.map(|()| writer)
     }

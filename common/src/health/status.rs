@@ -165,6 +165,9 @@ fn problems(survey: &Survey) -> Vec<String> {
     if let Some(age) = survey.oldest_queued_age().filter(|&age| age > QUEUE_STALLED_AFTER) {
         problems.push(format!("a queued write has waited {} s to be applied", age.as_secs()));
     }
+    if survey.has_process_without_queue() {
+        problems.push("a process of an older release runs, so no write is queued; upgrade or stop it".into());
+    }
     if survey.any(|partition| partition.refused_at.is_some_and(|at| partition.now.since(at) < RECENT)) {
         problems.push(
             "writes were just refused: the backlog, the pinned nodes or their memory reached a limit".into(),
@@ -176,9 +179,10 @@ fn problems(survey: &Survey) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::process_name;
 
     fn healthy() -> PartitionSurvey {
-        PartitionSurvey { now: Stamp(100_000_000), consumers: vec!["one".into()], ..Default::default() }
+        PartitionSurvey { now: Stamp(100_000_000), consumers: vec![process_name()], ..Default::default() }
     }
 
     fn seconds_ago(seconds: i64) -> Option<Stamp> {
@@ -198,6 +202,7 @@ mod tests {
             (PartitionSurvey { error: Some("no".into()), ..healthy() }, "commits fail: no"),
             (PartitionSurvey { oldest: seconds_ago(21), ..healthy() }, "has waited 21 s"),
             (PartitionSurvey { oldest_queued: seconds_ago(61), ..healthy() }, "queued write has waited 61 s"),
+            (PartitionSurvey { ingests: vec!["7-0123abcd".into()], ..healthy() }, "an older release"),
             (PartitionSurvey { refused_at: seconds_ago(9), ..healthy() }, "writes were just refused"),
         ] {
             let found = problems(&Survey { partitions: vec![partition] });

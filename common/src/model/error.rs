@@ -24,7 +24,7 @@ pub enum StoreError {
     RedisMoving(Source),
     #[error("Redis has reached its maxmemory")]
     RedisFull,
-    #[error("a partition is closed until a consumer has recovered it")]
+    #[error("a partition is closed until a consumer has recovered it, which needs MySQL")]
     Closed,
     #[error("MySQL: {0}")]
     Mysql(MysqlError),

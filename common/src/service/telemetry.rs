@@ -67,10 +67,10 @@ fn describe() {
     describe_gauge!("likestream_backlog_entries", "Entries and queued writes that are not yet in MySQL");
     describe_gauge!("likestream_queued_writes", "Queued writes that a consumer has yet to apply");
     describe_gauge!("likestream_oldest_queued_age_seconds", "How long the oldest queued write has waited");
-    describe_counter!("likestream_parked_total", "Events that were put into the queue");
-    describe_counter!("likestream_unparked_total", "Queued writes that a consumer applied");
+    describe_counter!("likestream_queued_accepted_total", "Events that were put into the queue");
+    describe_counter!("likestream_queued_applied_total", "Queued writes that a consumer applied");
     describe_counter!(
-        "likestream_degraded_reads_total",
+        "likestream_best_effort_fallbacks_total",
         "Best-effort reads, by the store that they did without"
     );
     describe_gauge!("likestream_oldest_entry_age_seconds", "How long the oldest entry has waited");

@@ -1,6 +1,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use axum::Json;
+use axum::extract::RawQuery;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use likestream_common::service::telemetry;
@@ -44,9 +45,11 @@ pub struct ReadinessOptions {
 )]
 pub async fn check_readiness(
     app: AppState,
+    RawQuery(query): RawQuery,
     options: Result<Parameters<ReadinessOptions>, Problem>,
 ) -> Reply<Health> {
-    let is_best_effort = options.is_ok_and(|Parameters(options)| options.best_effort);
+    let names_option = query.is_some_and(|query| query.contains("best_effort"));
+    let is_best_effort = names_option && options?.0.best_effort;
     if !(is_best_effort && app.does_mysql_answer.load(Relaxed)) {
         app.store.check_any_open().await?;
     }

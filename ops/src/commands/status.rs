@@ -25,7 +25,7 @@ fn describe(status: &Status) -> String {
         lines.push("All is well.".into());
     }
     lines.push(format!(
-        "Backlog {}, pinned nodes {}, generation {}. Queued writes in that backlog: {}.\n",
+        "Backlog {}, pinned nodes {}, generation {}. Queued writes in that backlog: {}, which the table leaves out.\n",
         status.backlog, status.pinned, status.generation, status.queued
     ));
 
