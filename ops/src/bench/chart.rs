@@ -1,6 +1,6 @@
 //! The rates as a bar chart in SVG, readable on a light and on a dark page.
 
-use super::case::name_of;
+use super::case::{System, name_of};
 use super::report::Report;
 
 const ROW_HEIGHT: usize = 20;
@@ -8,9 +8,10 @@ const BAR_START: f64 = 220.0;
 const LONGEST_BAR: f64 = 440.0;
 
 pub fn draw(report: &Report) -> String {
-    let is_compared =
-        |workload: &str| report.results.iter().filter(|row| row.workload == workload).count() > 1;
-    let rows = report.results.iter().filter(|row| is_compared(&row.workload));
+    // Another build is no baseline: its bar would mean nothing to a reader of the chart.
+    let shown = || report.results.iter().filter(|row| row.system != System::OtherBuild);
+    let is_compared = |workload: &str| shown().filter(|row| row.workload == workload).count() > 1;
+    let rows = shown().filter(|row| is_compared(&row.workload));
     let bars: Vec<_> = rows.filter_map(|row| Some((row, *row.summary.get("events_per_s")?))).collect();
     let greatest = bars.iter().map(|&(_, rate)| rate).fold(1.0, f64::max);
     let (mut shapes, mut y, mut workload) = (String::new(), ROW_HEIGHT, "");
