@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Redis, Script};
-use crate::model::StoreResult;
+use crate::model::{StoreError, StoreResult};
 
 type Commands = &'static [&'static [&'static str]];
 
@@ -14,8 +14,14 @@ const ADDED_SINCE_FIRST_RELEASE: Commands = &[&["incrby", "1"]];
 
 impl Redis {
     pub async fn missing_permissions(&self) -> StoreResult<Option<String>> {
-        let denied = DENIED.call_in_every_scope(self, &ADDED_SINCE_FIRST_RELEASE).await?;
-        let denied: BTreeSet<String> = denied.into_iter().flatten().collect();
+        let mut denied = BTreeSet::new();
+        for scope in self.scopes() {
+            match DENIED.call(self, scope, &ADDED_SINCE_FIRST_RELEASE).await {
+                // A slot that is on the move must not stop a start. Its server's other slots answer for it.
+                Err(StoreError::RedisMoving(_)) => {}
+                reply => denied.extend(reply?),
+            }
+        }
         let grants: String = denied.iter().map(|command| format!(" +{command}")).collect();
         let user = self.router.url.user();
         Ok((!denied.is_empty()).then(|| {
