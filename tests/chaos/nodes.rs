@@ -40,6 +40,7 @@ impl Possible {
             .iter()
             .filter(|record| matches!(record.call, Call::Write { .. }) && record.end < read.start);
         let since = settled.map(|record| record.start).max();
+        let was_used = history.iter().any(|record| record.call != Call::Loss && record.start < read.end);
         let mut possible = Self { states: Vec::from_iter(since.is_none().then_some(None)), any_link: false };
         for record in history.iter().filter(|record| record.start < read.end) {
             let is_recent = Some(record.end) > since;
@@ -50,10 +51,7 @@ impl Possible {
                 Call::Queued { linked: false } if is_recent => possible.states.push(None),
                 Call::Unanswered { linked: true } => possible.any_link = true,
                 Call::Unanswered { linked: false } => possible.states.push(None),
-                Call::Loss
-                    if is_recent
-                        && history.iter().any(|other| other.call != Call::Loss && other.start < read.end) =>
-                {
+                Call::Loss if is_recent && was_used => {
                     possible.any_link = true;
                     possible.states.push(None);
                 }
